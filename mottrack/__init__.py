@@ -1,0 +1,36 @@
+"""Compare trackers and appearance embedders under identical detections.
+
+Names are imported on first use, so that the command line and plugin discovery start quickly.
+"""
+
+from importlib import import_module
+from typing import Any
+
+_HOMES = {
+    "Entry": "plugin.entry",
+    "MottrackError": "errors",
+    "Range": "plugin.options",
+    "Tracked": "engine.protocol",
+    "Weights": "plugin.entry",
+    "compare": "pipeline.compare",
+    "create_detector": "pipeline.detectors",
+    "create_embedder": "pipeline.embedders",
+    "create_tracker": "pipeline.trackers",
+    "hookimpl": "plugin.hooks",
+    "score": "pipeline.score",
+    "tune": "pipeline.tune",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("mottrack")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'mottrack' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"mottrack.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

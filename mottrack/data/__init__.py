@@ -1,0 +1,1 @@
+"""Sequences, boxes, file formats and pictures."""

@@ -1,0 +1,24 @@
+"""Errors that the user can act on. The command line prints them without a traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class MottrackError(Exception):
+    """The message says what is wrong and what to do about it."""
+
+
+class InputError(MottrackError, ValueError):
+    """A file, an array or an option is not usable."""
+
+
+class PluginError(MottrackError):
+    """A component could not be loaded, or broke its contract."""
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the nearest choice, or all of them."""
+    choices = sorted(choices)
+    if nearest := get_close_matches(word.lower(), choices, n=1):
+        return f"Did you mean {nearest[0]!r}?"
+    return f"Choose from: {', '.join(choices)}." if choices else "There are none."

@@ -1,0 +1,1 @@
+"""Runs: building components, the grid and its stages, the cache and run records."""

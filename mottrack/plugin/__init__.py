@@ -1,0 +1,1 @@
+"""Finding components, and turning a SPEC into one with checked options."""

@@ -1,0 +1,104 @@
+"""An announced component, and a choice of its options."""
+
+import inspect
+import pkgutil
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+from mottrack.errors import InputError, MottrackError, PluginError, suggest
+from mottrack.plugin.entry import Entry, Target, Weights
+from mottrack.plugin.options import REQUIRED, Option, read_options
+from mottrack.plugin.spec import format_spec
+
+# Kinds that are plain functions, and how many inputs precede their options.
+_INPUT_COUNTS = {"cost": 1, "filter": 2, "post": 2, "dataset": 1}
+
+
+@dataclass(frozen=True)
+class Component:
+    """An entry with its kind and provider. Nothing is imported until `factory` or `options` is read."""
+
+    kind: str
+    entry: Entry
+    provider: str
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.entry.name!r}"
+
+    @cached_property
+    def factory(self) -> Callable[..., Any]:
+        return self.load(self.entry.target)
+
+    @cached_property
+    def options(self) -> dict[str, Option]:
+        try:
+            return read_options(self.factory, skip=_INPUT_COUNTS.get(self.kind, 0))
+        except (NameError, TypeError, ValueError) as error:
+            raise PluginError(f"Cannot read the options of {self} from {self.provider}: {error}") from error
+
+    def load(self, target: Target) -> Callable[..., Any]:
+        try:
+            return pkgutil.resolve_name(target) if isinstance(target, str) else target
+        except Exception as error:
+            raise self.failure(error) from error
+
+    def failure(self, error: Exception) -> PluginError:
+        """Name this component as the source of `error`."""
+        message = f"The {self} from {self.provider} failed: {type(error).__name__}: {error}"
+        if isinstance(error, ImportError) and self.entry.extra:
+            message += f'\nIn a checkout of mottrack, run: pip install ".[{self.entry.extra}]"'
+        return PluginError(message)
+
+    def choose(self, given: Mapping[str, Any], shared: Mapping[str, Option] | None = None) -> "Choice":
+        """Check and convert `given`. `shared` holds options that the core adds to every component of a kind."""
+        options = {**(shared or {}), **self.options}
+        values = {name: option.default for name, option in options.items()}
+        for name, value in given.items():
+            if name not in options:
+                raise InputError(f"The {self} has no option {name!r}. {suggest(name, options)}")
+            try:
+                values[name] = options[name].convert(value)
+            except ValueError as error:
+                raise InputError(f"The {self} cannot take {name}={value}: {error}.".replace("?.", "?")) from None
+        if missing := [name for name, value in values.items() if value is REQUIRED]:
+            raise InputError(f"The {self} needs {format_spec(self.entry.name, dict.fromkeys(missing, '...'))}")
+        return Choice(self, values, format_spec(self.entry.name, {name: values[name] for name in given}))
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A component with every option resolved.
+
+    Attributes:
+        options: All options, defaults included.
+        spec: The name with only the options that were given.
+    """
+
+    component: Component
+    options: Mapping[str, Any]
+    spec: str
+
+    def bind(self, **supplied: Any) -> "partial[Any]":
+        """The factory with its options filled in, and those of `supplied` that it names."""
+        factory = self.component.factory
+        named = inspect.signature(factory).parameters
+        return partial(factory, **{key: value for key, value in {**self.options, **supplied}.items() if key in named})
+
+    def create(self, **supplied: Any) -> Any:
+        try:
+            return self.bind(**supplied)()
+        except MottrackError:
+            raise
+        except Exception as error:
+            raise self.component.failure(error) from error
+
+    def weights(self) -> Weights:
+        """What the entry declares, or else the files that the options name."""
+        entry = self.component.entry
+        if entry.weights is not None:
+            return self.component.load(entry.weights)(dict(self.options))
+        paths = (Path(value) for value in self.options.values() if isinstance(value, str | Path))
+        return Weights(tuple(path for path in paths if path.is_file()), entry.trained_on)

@@ -1,0 +1,112 @@
+"""Finds components through entry points and plugin files."""
+
+import importlib.util
+import logging
+import sys
+import zlib
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache, partial
+from importlib.metadata import entry_points
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import pluggy
+
+from mottrack.errors import InputError, PluginError, suggest
+from mottrack.plugin import hooks
+from mottrack.plugin.component import Choice, Component
+from mottrack.plugin.entry import Entry
+from mottrack.plugin.options import Option
+from mottrack.plugin.spec import parse_spec
+
+log = logging.getLogger(__name__)
+
+
+class Registry:
+    """The installed components, plus those of `files`.
+
+    Attributes:
+        broken: For each plugin that could not be loaded, what went wrong. The others keep working.
+    """
+
+    def __init__(self, files: Iterable[str | Path] = ()) -> None:
+        self.files = tuple(dict.fromkeys(Path(file).expanduser().resolve() for file in files))
+        self.broken: list[str] = []
+        self._components: dict[tuple[str, str], list[Component]] = defaultdict(list)
+        # pluggy's own loader stops at the first plugin that raises.
+        providers: dict[object, str] = {}
+        for point in entry_points(group="mottrack"):
+            package = point.dist
+            if package and package not in providers:
+                providers[package] = "{Name} {Version}".format_map(package.metadata)  # type: ignore[arg-type]
+            self._add(providers.get(package, point.module), point.load)
+        for file in self.files:
+            if not file.is_file():
+                raise InputError(f"The plugin file {file} does not exist.")
+            self._add(str(file), partial(_import_file, file))
+
+    def _add(self, provider: str, load: Callable[[], object]) -> None:
+        manager = pluggy.PluginManager("mottrack")
+        manager.add_hookspecs(hooks)
+        try:
+            manager.register(load())
+            manager.check_pending()
+            found = [
+                Component(kind, entry, provider)
+                for kind, hook in hooks.HOOKS.items()
+                for entries in getattr(manager.hook, hook)()
+                for entry in entries
+            ]
+            if not all(isinstance(component.entry, Entry) for component in found):
+                raise TypeError("a hook must yield mottrack.Entry objects")
+        except (Exception, SystemExit) as error:
+            self.broken.append(f"The plugin {provider} is broken and was skipped: {type(error).__name__}: {error}")
+            log.warning("%s", self.broken[-1])
+            return
+        for component in found:
+            self._components[component.kind, component.entry.name].append(component)
+
+    def components(self, kind: str | None = None) -> list[Component]:
+        """Every component, or those of one kind. Names that clash appear once per provider."""
+        found = (component for group in self._components.values() for component in group)
+        return sorted((c for c in found if kind in (None, c.kind)), key=lambda c: c.entry.name)
+
+    def find(self, kind: str, name: str) -> Component:
+        found = self._components.get((kind, name)) or self._components.get((kind, name.lower()))
+        if not found:
+            names = (component.entry.name for component in self.components(kind))
+            raise InputError("\n".join([f"There is no {kind} named {name!r}. {suggest(name, names)}", *self.broken]))
+        if len(found) > 1:
+            providers = " and by ".join(component.provider for component in found)
+            raise PluginError(f"The {kind} {name!r} is provided by {providers}. Rename or remove one.")
+        return found[0]
+
+    def choose(
+        self, kind: str, spec: str, options: Mapping[str, Any] | None = None, shared: Mapping[str, Option] | None = None
+    ) -> Choice:
+        """Resolve a SPEC. `options` override those in its text."""
+        name, given = parse_spec(spec)
+        return self.find(kind, name).choose({**given, **(options or {})}, shared)
+
+
+@cache
+def _installed() -> Registry:
+    return Registry()
+
+
+def load_registry(files: Iterable[str | Path] = ()) -> Registry:
+    """The registry for these plugin files. Files are read afresh, so that an edit is never missed."""
+    files = tuple(files)
+    return Registry(files) if files else _installed()
+
+
+def _import_file(file: Path) -> ModuleType:
+    name = f"mottrack_plugin_{zlib.crc32(bytes(file)):08x}"
+    module = importlib.util.module_from_spec(importlib.machinery.ModuleSpec(name, None, origin=str(file)))
+    module.__file__ = str(file)
+    sys.modules[name] = module
+    # Compiled from source, since Python's bytecode cache misses a same-size edit within one second.
+    exec(compile(file.read_bytes(), file, "exec"), module.__dict__)
+    return module

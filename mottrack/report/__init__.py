@@ -1,0 +1,1 @@
+"""Run records, shown as terminal tables, Markdown, CSV, LaTeX and HTML."""

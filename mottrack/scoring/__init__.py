@@ -1,0 +1,1 @@
+"""Benchmark protocols, TrackEval scores and their statistics."""
