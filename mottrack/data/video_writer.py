@@ -1,0 +1,65 @@
+"""H.264 video that browsers and ordinary players open."""
+
+from fractions import Fraction
+from pathlib import Path
+from typing import Self
+
+import av
+import numpy as np
+from av.video.reformatter import ColorRange, Colorspace
+from numpy.typing import NDArray
+
+from mottrack.errors import InputError
+
+CONTAINERS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska"}
+_TICK_SECONDS = Fraction(1, 90_000)
+_BT709 = 1  # The same code for primaries, transfer and matrix in H.264.
+
+
+class VideoWriter:
+    """Writes RGB pictures of one size. Leaving the ``with`` block, by an exception too, completes the file.
+
+    `quality` is x264's constant rate factor: lower is better and larger.
+    """
+
+    def __init__(self, path: str | Path, fps: float, quality: int = 23) -> None:
+        path = Path(path)
+        if path.suffix.lower() not in CONTAINERS:
+            raise InputError(f"{path}: name the video {', '.join(CONTAINERS)}.")
+        self._fps = fps
+        self._count = 0
+        self._last_tick = -1
+        # An absolute path keeps FFmpeg from reading "name:" as a protocol.
+        self._file = av.open(str(path.absolute()), "w", format=CONTAINERS[path.suffix.lower()])
+        options = {"crf": str(quality), "preset": "veryfast"}
+        self._stream = self._file.add_stream("libx264", Fraction(fps).limit_denominator(1001), options)
+        self._stream.pix_fmt = "yuv420p"
+        codec = self._stream.codec_context
+        codec.time_base = _TICK_SECONDS
+        # Without these tags, players guess the colours from the picture's size.
+        codec.colorspace = codec.color_primaries = codec.color_trc = _BT709
+        codec.color_range = ColorRange.MPEG
+
+    def write(self, image: NDArray[np.uint8], seconds: float | None = None) -> None:
+        """Append a picture (H, W, 3), shown at `seconds` or else at the steady rate."""
+        height, width = image.shape[:2]
+        if height % 2 or width % 2:  # yuv420p holds even sizes only
+            image = np.pad(image, ((0, height % 2), (0, width % 2), (0, 0)), "edge")
+        if not self._count:
+            self._stream.height, self._stream.width = image.shape[:2]
+        frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(image), "rgb24").reformat(
+            self._stream.width, self._stream.height, "yuv420p", dst_colorspace=Colorspace.ITU709
+        )
+        seconds = self._count / self._fps if seconds is None else seconds
+        frame.pts = self._last_tick = max(round(seconds / _TICK_SECONDS), self._last_tick + 1)
+        frame.time_base = _TICK_SECONDS
+        self._file.mux(self._stream.encode(frame))
+        self._count += 1
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        with self._file:
+            if self._count:
+                self._file.mux(self._stream.encode())
