@@ -1,0 +1,186 @@
+"""From pictures and boxes to unit vectors, through any embedder plugin."""
+
+import zlib
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from functools import cached_property
+from itertools import accumulate, pairwise
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from mottrack.data import crops as crops_module
+from mottrack.data.crops import checked_boxes, cut_crops
+from mottrack.devices import Batcher, download, numerics, prefetch, upload
+from mottrack.errors import InputError, MottrackError, PluginError
+from mottrack.plugin.component import Choice
+from mottrack.plugin.registry import Registry, load_registry
+
+Vectors = NDArray[np.float32]
+
+
+class Crops(NamedTuple):
+    """The (M, h, w, 3) crops of one frame, and (N,) which of its boxes have one."""
+
+    pixels: Any
+    filled: NDArray[np.bool_]
+
+
+class Embedder:
+    """An embedder plugin, with cropping and batching in front of it and checks behind it.
+
+    Attributes:
+        input_size: Height and width of its crops.
+        crop_device: Where its crops are cut and handed over as tensors, or None for arrays.
+    """
+
+    def __init__(self, choice: Choice, device: str = "auto") -> None:
+        numerics(device)  # refuses a mistyped device, even for a plugin that takes none
+        self.choice = choice
+        self.model = choice.create(device=device)
+        size = getattr(self.model, "input_size", None)
+        if np.shape(size) != (2,) or np.min(size) < 1 or not callable(getattr(self.model, "encode", None)):
+            raise self._broken("must have input_size = (height, width) and encode(crops)")
+        self.input_size = (int(self.model.input_size[0]), int(self.model.input_size[1]))
+        self.crop_device: str | None = getattr(self.model, "crop_device", None)
+        self.batcher = Batcher(getattr(self.model, "batch_size", 64))
+        self._length: int | None = None
+
+    @cached_property
+    def dimensions(self) -> int:
+        """The length of its vectors."""
+        return self._length or self.encode(np.zeros((1, *self.input_size, 3), np.uint8)).shape[1]
+
+    def embed(self, image: Any, boxes: ArrayLike) -> Vectors:
+        """(N, E) vectors of unit length. A box with no pixel in the picture gets zeros: no appearance.
+
+        Args:
+            image: (H, W, 3) uint8 RGB, as an array or a tensor.
+            boxes: (N, 4) x1, y1, x2, y2.
+        """
+        return self.encode_frames(_cut_frame([self], image, boxes))[0]
+
+    def encode(self, crops: Any) -> Vectors:
+        """(N, E) vectors of unit length for (N, h, w, 3) uint8 crops of `input_size`."""
+        if len(crops) == 0:
+            return np.zeros((0, self.dimensions), np.float32)
+        try:
+            return np.concatenate(self.batcher.run(self._encode_batch, crops))
+        except MottrackError:
+            raise
+        except Exception as error:
+            raise self.choice.component.failure(error) from error
+
+    def encode_frames(self, frames: Sequence[Crops]) -> list[Vectors]:
+        """The vectors of each frame, computed together."""
+        vectors = self.encode(_join([frame.pixels for frame in frames if len(frame.pixels)]))
+        filled = np.concatenate([frame.filled for frame in frames])
+        rows = np.zeros((len(filled), vectors.shape[1]), np.float32)
+        rows[filled] = vectors
+        return [rows[a:b] for a, b in pairwise(accumulate((len(frame.filled) for frame in frames), initial=0))]
+
+    def _encode_batch(self, crops: Any) -> Vectors:
+        given = upload(crops, self.crop_device) if self.crop_device else crops
+        vectors = download(self.model.encode(given)).astype(np.float64)
+        if vectors.ndim != 2 or len(vectors) != len(crops) or vectors.shape[1] == 0:
+            raise self._broken(f"returned the shape {vectors.shape} for {len(crops)} crops; expected (N, E)")
+        if self._length not in (None, vectors.shape[1]):
+            raise self._broken(f"returned vectors of length {self._length}, then of {vectors.shape[1]}")
+        if not np.isfinite(vectors).all():
+            raise self._broken("returned NaN or infinity")
+        self._length = vectors.shape[1]
+        lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+        return (vectors / np.where(lengths > 0, lengths, 1)).astype(np.float32)
+
+    def _broken(self, what: str) -> PluginError:
+        return PluginError(f"The {self.choice.component} from {self.choice.component.provider} {what}.")
+
+
+def create_embedder(spec: str, *, device: str = "auto", registry: Registry | None = None, **options: Any) -> Embedder:
+    """Load the embedder that `spec` names. `options` override those in its text."""
+    return Embedder((registry or load_registry()).choose("embedder", spec, options), device)
+
+
+def embed_frames(
+    embedders: Sequence[Embedder], frames: Iterable[tuple[Any, ArrayLike]], *, max_frames: int = 32
+) -> Generator[list[Vectors], None, None]:
+    """For each (image, boxes) in order, the (N, E) vectors of each embedder.
+
+    A background thread reads `frames` and cuts the crops, which are encoded in batches that span up to `max_frames`
+    frames. If `frames` raises an error, the frames before it are yielded first.
+    """
+    cut = (_cut_frame(embedders, image, boxes) for image, boxes in frames)
+    limit = max((embedder.batcher.size for embedder in embedders), default=1)
+    with closing(prefetch(cut, min(max_frames, 8))) as ready:
+        for group in _groups(ready, limit, max_frames):
+            encoded = [embedder.encode_frames([frame[i] for frame in group]) for i, embedder in enumerate(embedders)]
+            for position in range(len(group)):
+                yield [vectors[position] for vectors in encoded]
+
+
+def embedding_numerics(choice: Choice, device: str) -> str:
+    """What changes an embedder's vectors besides its own source, options and weights. For cache keys."""
+    source = Path(crops_module.__file__)
+    checksum = zlib.crc32(source.read_bytes() + source.with_name("resample.py").read_bytes())
+    takes_device = "device" in choice.bind(device=device).keywords
+    return f"{numerics(device) if takes_device else 'cpu'}, crops {checksum:08x}"
+
+
+def _groups(frames: Iterator[list[Crops]], max_crops: int, max_frames: int) -> Iterator[list[list[Crops]]]:
+    """Runs of frames that fit one batch, where a single frame does."""
+    group: list[list[Crops]] = []
+    crops = 0
+    try:
+        for frame in frames:
+            count = len(frame[0].pixels) if frame else 0
+            if group and crops + count > max_crops:
+                yield group
+                group, crops = [], 0
+            group.append(frame)
+            crops += count
+            if len(group) >= max_frames:
+                yield group
+                group, crops = [], 0
+    except Exception:
+        if group:
+            yield group
+        raise
+    if group:
+        yield group
+
+
+def _cut_frame(embedders: Sequence[Embedder], image: Any, boxes: ArrayLike) -> list[Crops]:
+    """The crops for each embedder. The picture moves once per device, and is cut once per size."""
+    boxes = checked_boxes(download(boxes))
+    if len(boxes) == 0:
+        return [Crops((), np.zeros(0, bool))] * len(embedders)
+    image = _checked_image(image)
+    wanted = [(embedder.crop_device, embedder.input_size) for embedder in embedders]
+    copies = {device: upload(image, device) if device else download(image) for device in dict(wanted)}
+    crops = {(device, size): Crops(*cut_crops(copies[device], boxes, size)) for device, size in set(wanted)}
+    # A plugin that writes into its crops must not change those of the next.
+    return [
+        crops[key]._replace(pixels=crops[key].pixels + 0) if key in wanted[:position] else crops[key]
+        for position, key in enumerate(wanted)
+    ]
+
+
+def _checked_image(image: Any) -> Any:
+    image = image if hasattr(image, "detach") else np.asarray(image)
+    if image.ndim != 3 or image.shape[2] != 3 or not str(image.dtype).endswith("uint8"):
+        raise InputError(
+            f"A picture must be (height, width, 3) uint8 RGB; this one is {tuple(image.shape)} {image.dtype}."
+        )
+    return image
+
+
+def _join(parts: list[Any]) -> Any:
+    if len(parts) <= 1:
+        return parts[0] if parts else ()
+    if isinstance(parts[0], np.ndarray):
+        return np.concatenate(parts)
+    import torch
+
+    return torch.cat(parts)
