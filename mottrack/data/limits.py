@@ -1,0 +1,12 @@
+"""Sizes past which input is refused. Each is far above real use."""
+
+MAX_FILE_BYTES = 512 * 2**20  # one text or JSON file
+MAX_FRAMES = 10_000_000  # in one sequence: 92 hours at 30 fps
+MAX_BOXES_PER_FRAME = 10_000
+MAX_OVERLAPS = 100_000_000  # pairs of a true and a predicted box that touch, in one sequence
+MAX_ID = 2**53 - 1  # larger whole numbers are not exact as doubles, so two ids could merge
+MAX_COORDINATE = 1e9  # pixels
+MAX_PIXELS = 2**26  # one picture or mask: twice 8K
+MAX_ARCHIVE_BYTES = 64 * 2**30  # unpacked
+MAX_ARCHIVE_RATIO = 200  # unpacked to packed size, for archives that unpack to more than 64 MiB
+MAX_ARCHIVE_FILES = 1_000_000

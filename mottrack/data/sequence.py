@@ -1,0 +1,173 @@
+"""A sequence: its frames, classes, labels and pictures, and views of some of its frames."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mottrack.data.boxes import BoxTable
+from mottrack.data.files import safe_name
+from mottrack.data.limits import MAX_FRAMES
+from mottrack.data.pictures import Pictures
+from mottrack.data.rules import PLAIN, Rules
+from mottrack.errors import InputError, suggest
+
+DEFAULT_FPS = 30.0
+ANY_OBJECT = {1: "object"}  # the classes of data that has none
+
+# A table, or a picklable function that is given the whole sequence and reads one when it is first needed.
+Source = BoxTable | Callable[["Sequence"], BoxTable] | None
+
+
+@dataclass(frozen=True, eq=False)
+class Sequence:
+    """What a dataset plugin returns. Frames count from 0.
+
+    Attributes:
+        length: The number of frames.
+        size: Width and height in pixels, where the labels state them.
+        class_names: All labels, those that are not scored too. Empty if the data names none.
+        scored_classes: The labels that are scored; by default, all.
+        truth_source: The ground truth. See `Rules` for its ``ignored`` and ``region`` columns.
+        public_source: The detections that come with the data.
+        file_format: The format of its result files.
+        first_frame: The number of frame 0 in those files.
+        image_ids: For each frame, the id that COCO detection results call it by.
+        notes: What was inferred or assumed, for the user to read.
+    """
+
+    name: str
+    length: int
+    fps: float = DEFAULT_FPS
+    size: tuple[int, int] | None = None
+    class_names: Mapping[int, str] = field(default_factory=ANY_OBJECT.copy)
+    scored_classes: tuple[int, ...] = ()
+    rules: Rules = PLAIN
+    pictures: Pictures | None = None
+    truth_source: Source = field(default=None, repr=False)
+    public_source: Source = field(default=None, repr=False)
+    file_format: Literal["mot", "kitti", "mots", "visdrone", "bdd100k"] = "mot"
+    first_frame: int = 1
+    image_ids: tuple[int | str, ...] = field(default=(), repr=False)
+    synthetic: bool = False
+    path: Path | None = None
+    notes: tuple[str, ...] = ()
+    _viewed: "tuple[Sequence, range] | None" = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        if not 0 < self.length <= MAX_FRAMES:
+            raise InputError(f"{self.path or self.name} has {self.length:,} frames; 1 to {MAX_FRAMES:,} are allowed.")
+        if not 0 < self.fps < math.inf:
+            raise InputError(f"{self.path or self.name}: the frame rate must be above zero, not {self.fps}.")
+        if not self.scored_classes:
+            object.__setattr__(self, "scored_classes", tuple(self.class_names))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {item.name: getattr(self, item.name) for item in fields(self)}  # without the tables read so far
+
+    @property
+    def protocol(self) -> str:
+        return self.rules.name
+
+    @property
+    def suffix(self) -> str:
+        return ".json" if self.file_format == "bdd100k" else ".txt"
+
+    @property
+    def file_name(self) -> str:
+        """The name of its file in a folder of results or detections."""
+        return safe_name(self.name) + self.suffix
+
+    @property
+    def has_truth(self) -> bool:
+        return self.truth_source is not None
+
+    @property
+    def has_public(self) -> bool:
+        return self.public_source is not None
+
+    def truth(self) -> BoxTable:
+        """Every row of the ground truth: distractors, ignored rows and regions too."""
+        if self._truth is None:
+            raise InputError(f"The sequence {self.name} has no ground truth.")
+        return self._truth
+
+    def scored_truth(self) -> BoxTable:
+        """The objects that a tracker is asked to find."""
+        truth = self.truth()
+        return truth.select(np.isin(truth.labels, self.scored_classes) & ~truth.extra["ignored"] & ~truth.extra["region"])
+
+    def public(self) -> BoxTable | None:
+        return self._public
+
+    @cached_property
+    def _truth(self) -> BoxTable | None:
+        table = self._load("_truth", self.truth_source)
+        if table is None:
+            return None
+        unmarked = np.zeros(len(table), bool)
+        return replace(table, extra={"ignored": unmarked, "region": unmarked, **table.extra})
+
+    @cached_property
+    def _public(self) -> BoxTable | None:
+        return self._load("_public", self.public_source)
+
+    def _load(self, name: str, source: Source) -> BoxTable | None:
+        if self._viewed and source is not None:
+            return self.view(getattr(self.whole, name))[0]
+        return source(self) if callable(source) else source
+
+    @property
+    def whole(self) -> "Sequence":
+        """The sequence before any split or stride."""
+        return self._viewed[0] if self._viewed else self
+
+    @property
+    def source_frames(self) -> range:
+        """The frames of `whole` that are in view."""
+        return self._viewed[1] if self._viewed else range(self.length)
+
+    def window(self, frames: range) -> "Sequence":
+        """A view of these frames, renumbered from 0."""
+        source = self.source_frames[frames.start : frames.stop : frames.step]
+        if source == self.source_frames and frames.step == 1:
+            return self
+        if not source:
+            raise InputError(f"The sequence {self.name} is too short to split: it has {self.length} frames.")
+        whole = self.whole
+        pictures = whole.pictures and whole.pictures.view(source)
+        return replace(self, length=len(source), fps=self.fps / frames.step, pictures=pictures, _viewed=(whole, source))
+
+    def strided(self, stride: int) -> "Sequence":
+        """Every `stride`-th frame, at a rate lower by as much."""
+        if stride < 1:
+            raise InputError(f"The stride must be at least 1, not {stride}.")
+        return self.window(range(0, self.length, stride))
+
+    def part(self, split: str) -> "Sequence":
+        """CenterTrack's halves, which ByteTrack and its successors use. Its KITTI halves meet one frame earlier."""
+        middle = self.length // 2 + (self.file_format != "kitti")
+        parts = {"all": range(self.length), "train-half": range(middle), "val-half": range(middle, self.length)}
+        if split not in parts:
+            raise InputError(f"There is no split {split!r}. {suggest(split, parts)}")
+        return self.window(parts[split])
+
+    def view(self, table: BoxTable) -> tuple[BoxTable, NDArray[np.int64]]:
+        """The part of a table of the whole sequence that is in view, and the (N,) rows that it took."""
+        return take_frames(table, self.source_frames)
+
+
+def take_frames(table: BoxTable, frames: range) -> tuple[BoxTable, NDArray[np.int64]]:
+    """A table of only these frames, renumbered from 0, and the (N,) rows that it took."""
+    if frames == range(table.length):
+        return table, np.arange(len(table))
+    chosen = np.zeros(table.length, bool)
+    chosen[frames.start : frames.stop : frames.step] = True
+    keep = np.repeat(chosen, np.diff(table.offsets))
+    kept = table.select(keep)
+    return replace(kept, offsets=np.append(kept.offsets[:-1][chosen], len(kept))), np.flatnonzero(keep)

@@ -1,0 +1,104 @@
+"""Video files, decoded by FFmpeg through PyAV."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mottrack.data.files import digest_files
+from mottrack.data.pictures import Picture, Pictures, check_size
+from mottrack.errors import InputError
+
+
+class Video(Pictures):
+    """Frames are numbered in the order shown, and none is dropped or repeated to even out a variable rate."""
+
+    path: Path
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def __len__(self) -> int:
+        return len(self.timestamps)
+
+    @cached_property
+    def digest(self) -> str:
+        return digest_files([self.path])
+
+    @cached_property
+    def fps(self) -> float | None:
+        """The average rate."""
+        with self._open() as stream:
+            rate = stream.average_rate or stream.guessed_rate
+            return float(rate) if rate else None
+
+    @cached_property
+    def timestamps(self) -> NDArray[np.float64]:
+        """(T,) Seconds from the first frame. Found without decoding."""
+        with self._open() as stream:
+            packets = stream.container.demux(stream)
+            ticks = [packet.pts for packet in packets if packet.size and not packet.is_discard]
+            if None in ticks or not ticks:
+                return np.arange(len(ticks)) / (self.fps or 30)
+            return (np.sort(ticks) - min(ticks)) * float(stream.time_base)
+
+    def read(self, frames: Iterable[int] | None = None) -> Iterator[Picture]:
+        with closing(self._decode()) as decoded:
+            if frames is None:
+                yield from map(_upright_rgb, decoded)
+                return
+            position, frame = -1, None
+            for wanted in frames:
+                if wanted < position:
+                    raise ValueError("The frames of a video must be read in ascending order.")
+                while position < wanted:
+                    position, frame = position + 1, next(decoded, None)
+                    if frame is None:
+                        raise InputError(f"{self.path} ends after {position} frames, before frame {wanted + 1}.")
+                yield _upright_rgb(frame)
+
+    def _decode(self) -> Any:
+        with self._open() as stream:
+            stream.thread_type = "AUTO"
+            packets, decoded, end_seconds = 0, 0, 0.0
+            for packet in stream.container.demux():  # all streams, since the stated duration covers the sound too
+                if packet.pts is not None:
+                    end_seconds = max(end_seconds, float((packet.pts + (packet.duration or 0)) * packet.time_base))
+                if packet.stream.index != stream.index:
+                    continue
+                packets += packet.size > 0 and not packet.is_discard
+                for frame in packet.decode():
+                    decoded += 1
+                    yield frame
+            # Frame counts in headers are unreliable after edits, so a short count matters only with a short duration.
+            stated_seconds = (stream.container.duration or 0) / 1e6
+            if stream.frames and stream.average_rate and "avi" in stream.container.format.name:
+                stated_seconds = float(stream.frames / stream.average_rate)  # FFmpeg shortens a cut AVI's duration
+            slack_seconds = 2.5 / (self.fps or 30) if stream.frames > packets else 0.5
+            if not decoded or decoded < packets - 2 or end_seconds < stated_seconds - slack_seconds:
+                raise InputError(f"{self.path} is damaged or cut short: only {decoded} frames could be decoded.")
+
+    @contextmanager
+    def _open(self) -> Iterator[Any]:
+        import av
+
+        try:
+            # An absolute path cannot be taken for an address, and a playlist may not name one.
+            options = {"protocol_whitelist": "file"}
+            with av.open(str(self.path.absolute()), options=options, metadata_errors="ignore") as container:
+                if not container.streams.video or container.streams.video[0].codec_context is None:
+                    raise InputError(f"{self.path} holds no video that FFmpeg can decode.")
+                stream = container.streams.video[0]
+                check_size(self.path, stream.width, stream.height)
+                yield stream
+        except av.FFmpegError as error:
+            raise InputError(f"{self.path} is damaged, cut short or not a video: {error.strerror}.") from None
+
+
+def _upright_rgb(frame: Any) -> Picture:
+    # Phones store sideways frames with an angle, which PyAV gives counter-clockwise.
+    return np.ascontiguousarray(np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90)))
