@@ -1,0 +1,123 @@
+"""Ranks, intervals and comparisons with the controls, added to leaderboard rows."""
+
+import json
+from collections import defaultdict
+from typing import Any
+
+from mottrack.scoring.resampling import Jackknife, jackknife
+
+Row = dict[str, Any]
+
+# Rows are comparable when they agree in all of these, and in their sequences.
+CONDITIONS = ("group", "class", "stride", "protocol", "offline", "degradation")
+MIN_HEADROOM = 0.1  # HOTA points; a share of less would be rounding
+
+_LOWEST = {"HOTA": 0.0, "MOTA": -float("inf"), "IDF1": 0.0}
+_CLEARED = ("rank", "interval_method", "interval_units", "HOTA_difference", "HOTA_difference_interval")
+_AGAINST_CONTROLS = ("over_none", "over_random", "headroom")
+
+
+def rank_rows(rows: list[Row]) -> list[Row]:
+    """Add ranks and intervals to `rows`, and sort them by ranking and HOTA. Works in place, and returns them.
+
+    Rows that are ranked together get the same number in ``ranking``.
+    """
+    ordered = []
+    for number, members in enumerate(_rankings(rows)):
+        for row in members:
+            row.update(dict.fromkeys([*_CLEARED, *(f"{metric}_interval" for metric in _LOWEST)]), ranking=number)
+            row["same_tracks_as"] = None
+            for key in _AGAINST_CONTROLS:
+                for suffix in ("", "_interval", "_share"):
+                    row.pop(key + suffix, None)
+        scored = sorted(filter(_is_scored, members), key=lambda row: (bool(row.get("control")), -row["HOTA"]))
+        if scored:
+            _Ranking(scored).annotate()
+        members = scored + [row for row in members if not _is_scored(row)]
+        first_with: dict[str, Row] = {}
+        for row in members:
+            if row.get("tracks_digest") and first_with.setdefault(row["tracks_digest"], row) is not row:
+                row["same_tracks_as"] = first_with[row["tracks_digest"]].get("tracks")
+        ordered += members
+    rows[:] = ordered
+    return rows
+
+
+def _is_scored(row: Row) -> bool:
+    return row.get("HOTA") is not None and not row.get("error")
+
+
+def _rankings(rows: list[Row]) -> list[list[Row]]:
+    found: dict[str, dict[frozenset[str], list[Row]]] = {}
+    conditions = [json.dumps([row.get(key) or None for key in CONDITIONS], sort_keys=True) for row in rows]
+    for condition, row in zip(conditions, rows, strict=True):
+        by_sequences = found.setdefault(condition, defaultdict(list))
+        if _is_scored(row):
+            by_sequences[frozenset(row.get("sequences") or ())].append(row)
+    for condition, row in zip(conditions, rows, strict=True):
+        if not _is_scored(row):  # it may have no sequences to be placed by
+            found[condition][next(iter(found[condition]), frozenset())].append(row)
+    return [members for by_sequences in found.values() for members in by_sequences.values()]
+
+
+class _Ranking:
+    """Comparable rows, best first, with the controls last. Methods take indices into them."""
+
+    def __init__(self, rows: list[Row]) -> None:
+        self.rows = rows
+        self.spread: Jackknife | None = jackknife(rows)
+
+    def annotate(self) -> None:
+        contenders = [index for index, row in enumerate(self.rows) if not row.get("control")]
+        rivals = self._count_rivals(contenders)
+        for index, row in enumerate(self.rows):
+            if self.spread:
+                row.update(interval_method=self.spread.method, interval_units=self.spread.size)
+                for metric, lowest in _LOWEST.items():
+                    margin = self.spread.margin(metric, index)
+                    row[f"{metric}_interval"] = [max(lowest, row[metric] - margin), min(100.0, row[metric] + margin)]
+            if contenders:
+                row["HOTA_difference"], row["HOTA_difference_interval"] = self._difference(index, 0, rivals)
+        self._share_ranks(contenders)
+        self._compare_with_controls()
+
+    def _count_rivals(self, indices: list[int]) -> int:
+        return self.spread.count_distinct(indices) if self.spread else 2
+
+    def _difference(self, index: int, other: int, rivals: int = 2) -> tuple[float, list[float] | None]:
+        difference = self.rows[index]["HOTA"] - self.rows[other]["HOTA"]
+        if not self.spread:
+            return difference, None
+        margin = self.spread.margin("HOTA", index, other, rivals)
+        return difference, [difference - margin, difference + margin]
+
+    def _share_ranks(self, waiting: list[int]) -> None:
+        """The best row and all that cannot be told from it share a rank; then likewise for the rest."""
+        rank = 1
+        while waiting:
+            rivals, behind = self._count_rivals(waiting), []
+            for index in waiting:
+                difference, interval = self._difference(index, waiting[0], rivals)
+                if (interval[1] if interval else difference) < -1e-9:
+                    behind.append(index)
+                else:
+                    self.rows[index]["rank"] = rank
+            rank += len(waiting) - len(behind)
+            waiting = behind
+
+    def _compare_with_controls(self) -> None:
+        def family(row: Row) -> str:
+            return json.dumps([row.get("tracker"), row.get("cost"), row.get("post") or None, bool(row.get("tuned"))])
+
+        controls = {(family(row), row["control"]): index for index, row in enumerate(self.rows) if row.get("control")}
+        for index, row in enumerate(self.rows):
+            if row.get("control") or not row.get("embedder"):
+                continue
+            none, random, identity = (controls.get((family(row), name)) for name in ("none", "random", "identity"))
+            for key, upper, lower in zip(_AGAINST_CONTROLS, (index, index, identity), (none, random, none), strict=True):
+                if upper is not None and lower is not None:
+                    row[key], row[f"{key}_interval"] = self._difference(upper, lower)
+            if "headroom" in row:
+                # A share of a headroom that may be zero could be any number.
+                real = row["headroom"] >= MIN_HEADROOM and (row["headroom_interval"] or [1])[0] > 0
+                row["headroom_share"] = 100 * row["over_none"] / row["headroom"] if real else None
