@@ -48,6 +48,12 @@ def numerics(name: str) -> str:
     return _expand(name).partition(":")[0]
 
 
+def list_devices(name: str) -> list[str]:
+    """Every device that `name` allows: all visible GPUs for ``auto`` and ``cuda``. Does not import torch."""
+    device = _expand(name)
+    return [f"cuda:{index}" for index in range(max(1, _cuda_devices()))] if device == "cuda" else [device]
+
+
 def _expand(name: str) -> str:
     name = str(name).strip().lower()
     if not re.fullmatch(r"auto|cpu|mps|cuda(:(0|[1-9][0-9]*))?", name):
@@ -55,28 +61,30 @@ def _expand(name: str) -> str:
     return _best_device() if name == "auto" else name
 
 
-@cache
 def _best_device() -> str:
-    """Asks the driver, since importing torch takes longer than a whole cached comparison."""
     if sys.platform == "darwin":
         return "mps" if platform.machine() == "arm64" else "cpu"
+    return "cuda" if _cuda_devices() else "cpu"
+
+
+@cache
+def _cuda_devices() -> int:
+    """Asks the driver, since importing torch takes longer than a whole cached comparison."""
     package = find_spec("torch")
     if package is None or package.origin is None:
-        return "cpu"
+        return 0
     build = runpy.run_path(str(Path(package.origin).with_name("version.py")))
-    if build["hip"]:  # torch calls AMD's GPUs cuda too
-        return "cuda" if os.access("/dev/kfd", os.W_OK) else "cpu"
-    return "cuda" if build["cuda"] and _driver_runs(int(build["cuda"].split(".")[0])) else "cpu"
-
-
-def _driver_runs(cuda_major: int) -> bool:
+    if build["hip"]:  # torch calls AMD's GPUs cuda too; only the first is counted
+        return int(os.access("/dev/kfd", os.W_OK))
     try:
         driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
     except OSError:
-        return False
-    version = ctypes.c_int()
+        return 0
+    version, count = ctypes.c_int(), ctypes.c_int()
     driver.cuDriverGetVersion(ctypes.byref(version))  # 1000 * major + 10 * minor
-    return version.value >= 1000 * cuda_major and driver.cuInit(0) == 0  # cuInit fails when no GPU is visible
+    if build["cuda"] and version.value // 1000 >= int(build["cuda"].split(".")[0]) and driver.cuInit(0) == 0:
+        driver.cuDeviceGetCount(ctypes.byref(count))
+    return count.value
 
 
 def cpu_threads() -> int:

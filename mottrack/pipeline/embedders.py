@@ -1,5 +1,6 @@
 """From pictures and boxes to unit vectors, through any embedder plugin."""
 
+import time
 import zlib
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
@@ -22,10 +23,11 @@ Vectors = NDArray[np.float32]
 
 
 class Crops(NamedTuple):
-    """The (M, h, w, 3) crops of one frame, and (N,) which of its boxes have one."""
+    """The (M, h, w, 3) crops of one frame, and (N,) which of its boxes have one. Cutting them took `seconds`."""
 
     pixels: Any
     filled: NDArray[np.bool_]
+    seconds: float = 0.0
 
 
 class Embedder:
@@ -34,6 +36,7 @@ class Embedder:
     Attributes:
         input_size: Height and width of its crops.
         crop_device: Where its crops are cut and handed over as tensors, or None for arrays.
+        seconds: The time spent so far on cutting and encoding its boxes.
     """
 
     def __init__(self, choice: Choice, device: str = "auto") -> None:
@@ -46,6 +49,7 @@ class Embedder:
         self.input_size = (int(self.model.input_size[0]), int(self.model.input_size[1]))
         self.crop_device: str | None = getattr(self.model, "crop_device", None)
         self.batcher = Batcher(getattr(self.model, "batch_size", 64))
+        self.seconds = 0.0
         self._length: int | None = None
 
     @cached_property
@@ -75,7 +79,9 @@ class Embedder:
 
     def encode_frames(self, frames: Sequence[Crops]) -> list[Vectors]:
         """The vectors of each frame, computed together."""
+        start = time.perf_counter()
         vectors = self.encode(_join([frame.pixels for frame in frames if len(frame.pixels)]))
+        self.seconds += time.perf_counter() - start + sum(frame.seconds for frame in frames)
         filled = np.concatenate([frame.filled for frame in frames])
         rows = np.zeros((len(filled), vectors.shape[1]), np.float32)
         rows[filled] = vectors
@@ -159,7 +165,10 @@ def _cut_frame(embedders: Sequence[Embedder], image: Any, boxes: ArrayLike) -> l
     image = _checked_image(image)
     wanted = [(embedder.crop_device, embedder.input_size) for embedder in embedders]
     copies = {device: upload(image, device) if device else download(image) for device in dict(wanted)}
-    crops = {(device, size): Crops(*cut_crops(copies[device], boxes, size)) for device, size in set(wanted)}
+    crops = {}
+    for device, size in set(wanted):
+        start = time.perf_counter()
+        crops[device, size] = Crops(*cut_crops(copies[device], boxes, size), time.perf_counter() - start)
     # A plugin that writes into its crops must not change those of the next.
     return [
         crops[key]._replace(pixels=crops[key].pixels + 0) if key in wanted[:position] else crops[key]

@@ -1,0 +1,78 @@
+"""Runs an ONNX network on the CPU."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mottrack.devices import cpu_threads
+from mottrack.errors import InputError
+
+_TYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16}
+
+
+class OnnxEncoder:
+    """Feeds a network (N, 3, height, width) pixels: ``(rgb / 255 - mean) / std``.
+
+    Args:
+        size: Height and width, where the network leaves them free; otherwise None or the network's own.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        size: tuple[int | None, int | None],
+        mean: tuple[float, ...] = (0.0,),
+        std: tuple[float, ...] = (1.0,),
+        bgr: bool = False,
+    ) -> None:
+        self.session = _open_session(path)
+        inputs = self.session.get_inputs()
+        shape = [length if isinstance(length, int) and length > 0 else None for length in inputs[0].shape]
+        if len(inputs) != 1 or len(shape) != 4 or shape[1] not in (3, None) or inputs[0].type not in _TYPES:
+            found = ", ".join(f"{each.type} {each.shape}" for each in inputs)
+            raise InputError(f"{path} must take one float input of shape (N, 3, height, width); it takes {found}.")
+        height, width = (fixed or asked for fixed, asked in zip(shape[2:], size, strict=True))
+        if height is None or width is None:
+            raise InputError(f"{path} leaves its input size free. Add the options height=...,width=...")
+        if size[0] not in (None, height) or size[1] not in (None, width):
+            raise InputError(f"{path} only takes height={height},width={width}.")
+        self.input_size = (height, width)
+        self.input_name, self.input_type = inputs[0].name, _TYPES[inputs[0].type]
+        self.output_name = self.session.get_outputs()[0].name
+        self.fixed_batch = shape[0]
+        # Few pixels at a time keep the feature maps in the processor's cache: OSNet takes 60% longer at 32 crops.
+        self.step = shape[0] or max(1, cpu_threads() * 2**16 // (height * width))
+        self.channels = slice(None, None, -1 if bgr else 1)
+        deviations = np.array(std, np.float32).reshape(-1, 1, 1)
+        self.gain = 1 / (255 * deviations)
+        self.offset = np.array(mean, np.float32).reshape(-1, 1, 1) / deviations
+
+    def encode(self, crops: NDArray[np.uint8]) -> NDArray[Any]:
+        return np.concatenate([self._run(crops[i : i + self.step]) for i in range(0, len(crops), self.step)])
+
+    def _run(self, crops: NDArray[np.uint8]) -> NDArray[Any]:
+        pixels = crops.transpose(0, 3, 1, 2)[:, self.channels].astype(np.float32, order="C")
+        pixels *= self.gain
+        pixels -= self.offset
+        if self.fixed_batch:
+            pixels = np.resize(pixels, (self.fixed_batch, *pixels.shape[1:]))
+        (vectors,) = self.session.run([self.output_name], {self.input_name: np.asarray(pixels, self.input_type)})
+        return vectors.reshape(len(pixels), -1)[: len(crops)]
+
+
+def _open_session(path: Path) -> Any:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read when the library loads
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = cpu_threads()
+    options.log_severity_level = 3  # errors only
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # idle threads would starve the decoder
+    try:
+        return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+    except Exception as error:  # its exceptions share no base class
+        raise InputError(f"onnxruntime cannot load {path}: {error}") from error

@@ -1,0 +1,53 @@
+"""Person re-identification networks: their options and weights. `reid_networks` builds them."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from mottrack_plugins.embedders.network import Encoder, Half, network_embedder
+from mottrack_plugins.embedders.sources import file_weights, hub_file, local_file
+
+from mottrack import Weights
+from mottrack.errors import InputError
+
+_NETWORKS = "mottrack_plugins.embedders.reid_networks"
+_SIZE = (256, 128)
+_COMBINEALL = "msmt17_combineall_256x128_amsgrad_ep150_stp60_lr0.0015_b64_fb10_softmax_labelsmooth_flip_jitter"
+_OSNET_HUB_FILES = {
+    **{width: f"osnet_{width}_{_COMBINEALL}.pth" for width in ("x0_25", "x0_5", "x0_75", "x1_0")},
+    "ain_x1_0": "osnet_ain_x1_0_msmt17_256x128_amsgrad_ep50_lr0.0015_coslr_b64_fb10_softmax_labsmth_flip_jitter.pth",
+}
+
+Variant = Literal["x0_25", "x0_5", "x0_75", "x1_0", "ibn_x1_0", "ain_x0_25", "ain_x0_5", "ain_x0_75", "ain_x1_0"]
+ZooFile = Annotated[Path, "a checkpoint from torchreid's model zoo, or one trained with it"]
+
+
+def osnet(
+    variant: Annotated[Variant | None, "by default that of the weights file, or x1_0 from the hub"] = None,
+    weights: Annotated[Path | None, "a torchreid checkpoint; by default the authors' MSMT17 weights"] = None,
+    half: Half = True,
+    device: str = "auto",
+) -> Encoder:
+    (file,) = osnet_weights({"variant": variant, "weights": weights}).files
+    return network_embedder(f"{_NETWORKS}:osnet", file, variant, input_size=_SIZE, device=device, half=half)
+
+
+def mlfn(weights: ZooFile, half: Half = True, device: str = "auto") -> Encoder:
+    return network_embedder(f"{_NETWORKS}:mlfn", local_file(weights), input_size=_SIZE, device=device, half=half)
+
+
+def hacnn(weights: ZooFile, half: Half = True, device: str = "auto") -> Encoder:
+    return network_embedder(f"{_NETWORKS}:hacnn", local_file(weights), input_size=(160, 64), device=device, half=half)
+
+
+def agw(weights: Annotated[Path, "a checkpoint of ReID-Survey"], half: Half = True, device: str = "auto") -> Encoder:
+    return network_embedder(f"{_NETWORKS}:agw", local_file(weights), input_size=_SIZE, device=device, half=half)
+
+
+def osnet_weights(options: dict[str, Any]) -> Weights:
+    if options["weights"] is not None:
+        return file_weights(options)
+    variant = options["variant"] or "x1_0"
+    advice = "Pass a checkpoint as osnet:weights=PATH, or use odesa or histogram, which need no download."
+    if variant not in _OSNET_HUB_FILES:
+        raise InputError(f"No weights are downloaded for OSNet {variant}. {advice}")
+    return Weights((hub_file("kaiyangzhou/osnet", _OSNET_HUB_FILES[variant], advice),), "MSMT17 (people)")

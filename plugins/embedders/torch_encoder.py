@@ -1,0 +1,65 @@
+"""The torch side of a network embedder: running it on a device, and exporting it."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from mottrack.devices import half_precision, upload
+
+
+class TorchEncoder:
+    """Runs `network` on `device`. A GPU gets crops that were cut there."""
+
+    def __init__(self, network: nn.Module, input_size: tuple[int, int], device: str, half: bool = True) -> None:
+        self.network = network.eval().requires_grad_(False).to(device)
+        self.input_size = input_size
+        self.device = device
+        self.crop_device = None if device == "cpu" else device  # the CPU kernel is faster than torch
+        self.half = half and device.startswith("cuda")
+        self.batch_size = 8 if device == "cpu" else 256
+
+    @torch.inference_mode()
+    def encode(self, crops: Any) -> torch.Tensor:
+        crops = upload(crops, self.device)
+        # cuDNN plans every layer anew for each batch size, so only powers of two are used.
+        padding = (1 << (len(crops) - 1).bit_length()) - len(crops) if crops.is_cuda else 0
+        padded = torch.cat([crops, crops[:1].expand(padding, -1, -1, -1)])
+        pixels = padded.permute(0, 3, 1, 2).contiguous() / 255
+        with half_precision(self.device, self.half):
+            vectors = self.network(pixels)
+        if self.half and not vectors.isfinite().all():  # float16 overflows at 65504
+            vectors = self.network(pixels)
+        return vectors[: len(crops)].float()
+
+
+class Standardise(nn.Module):
+    """Subtracts a mean from each channel and divides by a standard deviation."""
+
+    mean: torch.Tensor
+    std: torch.Tensor
+
+    def __init__(self, mean: tuple[float, ...], std: tuple[float, ...]) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.tensor(mean).reshape(-1, 1, 1))
+        self.register_buffer("std", torch.tensor(std).reshape(-1, 1, 1))
+
+    def forward(self, pixels: torch.Tensor) -> torch.Tensor:
+        return (pixels - self.mean) / self.std
+
+
+def export_onnx(network: nn.Module, input_size: tuple[int, int], path: Path) -> None:
+    """Write `network` with a free batch size."""
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        torch.onnx.export(
+            network.eval(),
+            (torch.zeros(2, 3, *input_size),),
+            str(path),
+            input_names=["pixels"],
+            output_names=["vectors"],
+            dynamic_axes={"pixels": {0: "crops"}, "vectors": {0: "crops"}},
+            opset_version=20,  # the first with AffineGrid, for HACNN
+            dynamo=False,  # the newer exporter needs onnxscript
+        )
