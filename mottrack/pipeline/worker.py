@@ -1,0 +1,159 @@
+"""A child process that runs one call at a time, so that a crash in a plugin costs only that call.
+
+The standard pools do not fit: one crash breaks all their calls, they import the user's script again, their workers
+outlive a killed parent, and a Dask worker may not start them.
+"""
+
+import logging
+import os
+import pickle
+import subprocess
+import sys
+import threading
+import traceback
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from queue import SimpleQueue
+from typing import IO, Any
+
+from mottrack.errors import InputError, MottrackError
+
+# Receives what a call reports while it runs: a logging.LogRecord, or the arguments of `advance`.
+Listener = Callable[[Any], None]
+
+_listeners: list[Listener] = []  # not per thread, since a call may report from threads of its own
+
+
+class RunError(MottrackError):
+    """A fault that no row is to blame for, such as a full disk. It ends the whole run."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Stands for the result of a call that raised, or whose process died.
+
+    Attributes:
+        bad_input: The call refused an option or a file of the user's.
+    """
+
+    message: str
+    bad_input: bool = False
+
+
+def attempt(function: Callable[[Any], Any], item: Any, listener: Listener) -> Any:
+    """The result of the call in this process, or a `Failure`, or the `RunError` that it raised."""
+    try:
+        with listening(listener):
+            return function(item)
+    except RunError as error:
+        return error
+    except (Exception, SystemExit) as error:
+        if os.environ.get("MOTTRACK_DEBUG"):
+            traceback.print_exc()
+        message = str(error) if isinstance(error, MottrackError) else f"{type(error).__name__}: {error}"
+        return Failure(message, isinstance(error, InputError))
+
+
+def advance(bar: str, done: int, total: int) -> None:
+    """Move a progress bar of whoever started the call that is running."""
+    for listener in _listeners[-1:]:
+        listener((bar, done, total))
+
+
+@contextmanager
+def listening(listener: Listener) -> Iterator[None]:
+    _listeners.append(listener)
+    try:
+        yield
+    finally:
+        _listeners.remove(listener)
+
+
+class Worker:
+    """The parent's handle. The process starts at once, and again after a crash."""
+
+    def __init__(self, environment: Mapping[str, str]) -> None:
+        self._environment = {**os.environ, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)), **environment}
+        self._closed = False
+        self._process = self._start()
+
+    def _start(self) -> "subprocess.Popen[bytes]":
+        # Its own session keeps Ctrl-C from it: the parent decides when it ends.
+        command = [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"]
+        pipe = subprocess.PIPE
+        return subprocess.Popen(command, stdin=pipe, stdout=pipe, env=self._environment, start_new_session=True)
+
+    def call(self, function: Callable[[Any], Any], item: Any, listener: Listener) -> Any:
+        """Like `attempt`, in the child."""
+        if self._process.poll() is not None and not self._closed:
+            self._process = self._start()
+        assert self._process.stdin and self._process.stdout
+        try:
+            _send(self._process.stdin, pickle.dumps((function, item), pickle.HIGHEST_PROTOCOL))
+            while True:
+                finished, value = pickle.load(self._process.stdout)
+                if finished:
+                    return value
+                listener(value)
+        except (EOFError, BrokenPipeError, pickle.UnpicklingError):
+            code = self._end()
+            return Failure(f"Its process crashed ({f'signal {-code}' if code < 0 else f'exit code {code}'}).")
+
+    def close(self) -> None:
+        self._closed = True
+        self._end()
+
+    def _end(self) -> int:
+        with suppress(BrokenPipeError), self._process:
+            self._process.kill()
+        return self._process.wait()
+
+
+def serve() -> None:
+    """The child's loop. Requests come on stdin and answers leave on stdout, out of the reach of plugins."""
+    requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    waiting: SimpleQueue[bytes] = SimpleQueue()
+    one_at_a_time = threading.Lock()
+
+    def receive() -> None:
+        try:
+            while True:
+                waiting.put(pickle.load(requests))
+        finally:
+            os._exit(0)  # the parent has gone, perhaps in the middle of a call
+
+    def answer(value: Any, finished: bool = False) -> None:
+        with one_at_a_time:
+            _send(answers, (finished, value))
+
+    def run(request: bytes) -> Any:
+        function, item = pickle.loads(request)
+        return function(item)
+
+    threading.Thread(target=receive, daemon=True).start()
+    logger = logging.getLogger("mottrack")
+    logger.addHandler(_Forward(answer))
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    while True:
+        result = attempt(run, waiting.get(), answer)
+        sys.stdout.flush()
+        answer(result, finished=True)
+
+
+class _Forward(logging.Handler):
+    def __init__(self, listener: Listener) -> None:
+        super().__init__()
+        self._listener = listener
+
+    def emit(self, record: logging.LogRecord) -> None:
+        fields = {"name": record.name, "levelno": record.levelno, "levelname": record.levelname}
+        self._listener(logging.makeLogRecord({**fields, "msg": record.getMessage()}))
+
+
+def _send(pipe: IO[bytes], value: Any) -> None:
+    pipe.write(pickle.dumps(value, pickle.HIGHEST_PROTOCOL))
+    pipe.flush()
