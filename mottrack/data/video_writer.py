@@ -11,9 +11,15 @@ from numpy.typing import NDArray
 
 from mottrack.errors import InputError
 
-CONTAINERS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska"}
+_CONTAINERS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska"}
 _TICK_SECONDS = Fraction(1, 90_000)
 _BT709 = 1  # The same code for primaries, transfer and matrix in H.264.
+
+
+def container_of(path: Path) -> str:
+    if path.suffix.lower() not in _CONTAINERS:
+        raise InputError(f"{path}: the name of an H.264 video must end in {', '.join(_CONTAINERS)}.")
+    return _CONTAINERS[path.suffix.lower()]
 
 
 class VideoWriter:
@@ -24,13 +30,11 @@ class VideoWriter:
 
     def __init__(self, path: str | Path, fps: float, quality: int = 23) -> None:
         path = Path(path)
-        if path.suffix.lower() not in CONTAINERS:
-            raise InputError(f"{path}: name the video {', '.join(CONTAINERS)}.")
         self._fps = fps
         self._count = 0
         self._last_tick = -1
         # An absolute path keeps FFmpeg from reading "name:" as a protocol.
-        self._file = av.open(str(path.absolute()), "w", format=CONTAINERS[path.suffix.lower()])
+        self._file = av.open(str(path.absolute()), "w", format=container_of(path))
         options = {"crf": str(quality), "preset": "veryfast"}
         self._stream = self._file.add_stream("libx264", Fraction(fps).limit_denominator(1001), options)
         self._stream.pix_fmt = "yuv420p"
