@@ -20,7 +20,7 @@ def unpacked(path: Path) -> Path:
         with zipfile.ZipFile(path) as archive:
             members = [member for member in archive.infolist() if not member.is_dir()]
             _check(path, members)
-            folder = cache_folder() / "archives" / digest_files([path]) / safe_name(path.stem)
+            folder = cache_folder("archives") / digest_files([path]) / safe_name(path.stem)
             for member in members:
                 _extract(archive, member, folder)
     except (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError, UnicodeDecodeError) as error:

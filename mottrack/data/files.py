@@ -18,8 +18,9 @@ _LITTER = {"__macosx", "thumbs.db", "desktop.ini"}
 _WINDOWS_DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
 
 
-def cache_folder() -> Path:
-    return Path(os.environ.get("MOTTRACK_CACHE") or platformdirs.user_cache_dir("mottrack")).expanduser()
+def cache_folder(kind: str = "") -> Path:
+    """Where one kind of cached file is kept. It may not exist yet."""
+    return Path(os.environ.get("MOTTRACK_CACHE") or platformdirs.user_cache_dir("mottrack")).expanduser() / kind
 
 
 def list_names(folder: Path) -> list[str]:
@@ -78,7 +79,7 @@ def digest_files(paths: Iterable[str | Path]) -> str:
     if not settled or sum(stat.st_size for stat in stats) < 2**24:
         return _digest_contents(files)
     state = [(stat.st_dev, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in stats]
-    note = cache_folder() / "digests" / xxhash.xxh3_128_hexdigest(ascii((files, state)).encode())
+    note = cache_folder("digests") / f"{xxhash.xxh3_128_hexdigest(ascii((files, state)).encode())}.txt"
     with suppress(OSError, ValueError):
         digest, checksum = note.read_text().split()
         if xxhash.xxh32_hexdigest(digest.encode()) == checksum:

@@ -10,3 +10,5 @@ MAX_PIXELS = 2**26  # one picture or mask: twice 8K
 MAX_ARCHIVE_BYTES = 64 * 2**30  # unpacked
 MAX_ARCHIVE_RATIO = 200  # unpacked to packed size, for archives that unpack to more than 64 MiB
 MAX_ARCHIVE_FILES = 1_000_000
+MAX_CLASSES = 5_000  # in one data set
+MAX_LABEL = 2**31 - 1

@@ -3,9 +3,10 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, Literal
+from uuid import UUID, uuid4
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +25,25 @@ ANY_OBJECT = {1: "object"}  # the classes of data that has none
 Source = BoxTable | Callable[["Sequence"], BoxTable] | None
 
 
+@dataclass(frozen=True)
+class _Remembered:
+    """A source that is read once per process, however often its sequence is sent there."""
+
+    read: Callable[["Sequence"], BoxTable] = field(compare=False)
+    key: UUID = field(default_factory=uuid4)
+
+    def __call__(self, sequence: "Sequence") -> BoxTable:
+        slot = _slot(self.key)
+        if not slot:
+            slot.append(self.read(sequence))
+        return slot[0]
+
+
+@lru_cache(maxsize=64)
+def _slot(key: UUID) -> list[BoxTable]:
+    return []
+
+
 @dataclass(frozen=True, eq=False)
 class Sequence:
     """What a dataset plugin returns. Frames count from 0.
@@ -38,6 +58,10 @@ class Sequence:
         file_format: The format of its result files.
         first_frame: The number of frame 0 in those files.
         image_ids: For each frame, the id that COCO detection results call it by.
+        known_image_ids: Those of all sequences of the data set.
+        length_inferred: The length is only that of the labels, and the footage may go on.
+        fps_assumed: Nothing states the frame rate.
+        has_siblings: Other sequences were opened with it, so a file must say which one it is for. Set by the core.
         notes: What was inferred or assumed, for the user to read.
     """
 
@@ -53,7 +77,11 @@ class Sequence:
     public_source: Source = field(default=None, repr=False)
     file_format: Literal["mot", "kitti", "mots", "visdrone", "bdd100k"] = "mot"
     first_frame: int = 1
-    image_ids: tuple[int | str, ...] = field(default=(), repr=False)
+    image_ids: tuple[str, ...] = field(default=(), repr=False)
+    known_image_ids: frozenset[str] = field(default=frozenset(), repr=False)
+    length_inferred: bool = False
+    fps_assumed: bool = False
+    has_siblings: bool = False
     synthetic: bool = False
     path: Path | None = None
     notes: tuple[str, ...] = ()
@@ -66,6 +94,9 @@ class Sequence:
             raise InputError(f"{self.path or self.name}: the frame rate must be above zero, not {self.fps}.")
         if not self.scored_classes:
             object.__setattr__(self, "scored_classes", tuple(self.class_names))
+        for name in ("truth_source", "public_source"):
+            if callable(source := getattr(self, name)) and not isinstance(source, _Remembered):
+                object.__setattr__(self, name, _Remembered(source))
 
     def __getstate__(self) -> dict[str, Any]:
         return {item.name: getattr(self, item.name) for item in fields(self)}  # without the tables read so far
@@ -100,7 +131,9 @@ class Sequence:
     def scored_truth(self) -> BoxTable:
         """The objects that a tracker is asked to find."""
         truth = self.truth()
-        return truth.select(np.isin(truth.labels, self.scored_classes) & ~truth.extra["ignored"] & ~truth.extra["region"])
+        return truth.select(
+            np.isin(truth.labels, self.scored_classes) & ~truth.extra["ignored"] & ~truth.extra["region"]
+        )
 
     def public(self) -> BoxTable | None:
         return self._public

@@ -46,6 +46,11 @@ class Video(Pictures):
                 return np.arange(len(ticks)) / (self.fps or 30)
             return (np.sort(ticks) - min(ticks)) * float(stream.time_base)
 
+    def timed(self) -> Iterator[tuple[float | None, Picture]]:
+        """Each frame with its time in seconds, where it has one, in a single pass."""
+        with closing(self._decode()) as decoded:
+            yield from ((frame.time, _upright_rgb(frame)) for frame in decoded)
+
     def read(self, frames: Iterable[int] | None = None) -> Iterator[Picture]:
         with closing(self._decode()) as decoded:
             if frames is None:

@@ -1,0 +1,142 @@
+"""From the classes in a file to the labels of a sequence."""
+
+import logging
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mottrack.data.limits import MAX_CLASSES, MAX_LABEL
+from mottrack.data.rows import Rows
+from mottrack.data.sequence import ANY_OBJECT, Sequence
+from mottrack.errors import InputError, suggest
+
+log = logging.getLogger(__name__)
+
+UNKNOWN = -1
+_SYNONYMS = {"person sitting": "person", "person": "pedestrian", "pedestrian": "person"}
+
+
+class NoClassesError(InputError):
+    """A file without classes, for data that has several."""
+
+
+def distinct_classes(rows: Rows) -> tuple[list[Any], NDArray[np.int64]]:
+    """The file's classes in order, as ints or names, and (N,) each row's index among them."""
+    assert rows.classes is not None
+    if rows.classes.dtype != object:
+        values, indices = np.unique(rows.whole_numbers(rows.classes, "class", MAX_LABEL), return_inverse=True)
+        return values.tolist(), indices
+    names = sorted(set(rows.classes.tolist()))
+    positions = {name: index for index, name in enumerate(names)}
+    return names, np.fromiter(map(positions.__getitem__, rows.classes), np.int64, len(rows))
+
+
+def name_classes(files: Iterable[Rows]) -> dict[int, str]:
+    """Labels and names for the classes in a user's own ground truth. Numbers stay; names are numbered from 1."""
+    found: set[Any] = set()
+    for rows in files:
+        if rows.classes is not None:
+            if rows.classes.dtype != object:
+                rows.refuse(rows.classes < 0, "the class is negative, where other rows have one.")
+            found.update(distinct_classes(rows)[0])
+            if len(found) > MAX_CLASSES:
+                raise InputError(
+                    f"{rows.path} has more than {MAX_CLASSES:,} classes. If that column holds no classes, use --protocol classless."
+                )
+    if all(isinstance(value, int) for value in found):
+        if len(found) < 2:
+            return {next(iter(found), 1): ANY_OBJECT[1]}
+        return {value: str(value) for value in sorted(found)}
+    spellings = {_plain(value): str(value) for value in sorted(found, key=str)}
+    return dict(enumerate((spellings[key] for key in sorted(spellings)), 1))
+
+
+def truth_labels(rows: Rows, sequence: Sequence) -> NDArray[np.int64]:
+    """(N,) The labels of ground truth, all of whose classes must be known."""
+    class_names = sequence.class_names
+    if rows.classes is None or sequence.protocol == "classless":
+        if len(sequence.scored_classes) > 1 and len(rows):
+            raise InputError(f"{rows.path} has no classes, and the rest of the data has. Use --protocol classless.")
+        return np.full(len(rows), sequence.scored_classes[0])
+    values, indices = distinct_classes(rows)
+    labels = np.array([_find_label(value, class_names) for value in values], np.int64)[indices]
+    rows.refuse(
+        labels == UNKNOWN, lambda row: f"the class {values[indices[row]]!r} is not one of {_listed(class_names)}."
+    )
+    return labels
+
+
+def predicted_labels(rows: Rows, sequence: Sequence, class_map: str | None = None) -> NDArray[np.int64]:
+    """(N,) The labels of detections or results, `UNKNOWN` for classes that the sequence lacks."""
+    names, scored = sequence.class_names, sequence.scored_classes
+    if rows.classes is None or not len(rows):
+        if len(scored) > 1 and len(rows):
+            raise NoClassesError(
+                f"{rows.path} has no classes, and {sequence.name} has {_listed({k: names[k] for k in scored})}. "
+                "Put the class in column 8, or use --protocol classless."
+            )
+        return np.full(len(rows), scored[0] if scored else 1)
+    if class_map is None and sequence.protocol == "classless":
+        return np.full(len(rows), scored[0])
+    values, indices = distinct_classes(rows)
+    numbered = isinstance(values[0], int)
+    if class_map is not None:
+        mapping = _parse_class_map(class_map, names)
+        return np.array([mapping.get(_plain(value), UNKNOWN) for value in values])[indices]
+    if not names:
+        return np.array(values)[indices] if numbered else indices + 1
+    # Programs call their only class 0 or 1 as they please.
+    if len(scored) == len(values) == 1 and (
+        values[0] in (0, 1) or (not numbered and names[scored[0]] == ANY_OBJECT[1])
+    ):
+        return np.full(len(rows), scored[0])
+    labels = np.array([_find_label(value, names) for value in values])
+    if not numbered and "truncation" not in rows.extra:  # outside KITTI's own files, a person is a pedestrian
+        preferred = np.array([_find_label(value, {label: names[label] for label in scored}) for value in values])
+        labels = np.where(preferred == UNKNOWN, labels, preferred)
+    counts_from_zero = values[0] == 0 and 0 not in scored and sequence.file_format != "visdrone"
+    ambiguous = len(values) > 1 and list(names.values()) == [ANY_OBJECT[1]]
+    if (labels == UNKNOWN).all() or counts_from_zero or ambiguous:
+        raise InputError(
+            f"{rows.path} has the classes {', '.join(map(str, values[:20]))}, and {sequence.name} has "
+            f"{_listed({k: names[k] for k in scored})}. Say which is which, as in --class-map "
+            f"{values[0]}={scored[0]}, or use --protocol classless."
+        )
+    if unknown := [str(value) for value, label in zip(values, labels, strict=True) if label == UNKNOWN]:
+        count = int((labels[indices] == UNKNOWN).sum())
+        log.warning(
+            "%s: %d boxes are left out, since the data has no class %s.", rows.path, count, ", ".join(unknown[:20])
+        )
+    return labels[indices]
+
+
+def _parse_class_map(text: str, names: Mapping[int, str]) -> dict[str, int]:
+    """``0=car,2=bus``: the file's classes on the left, the data's on the right."""
+    mapping = {}
+    for item in text.split(","):
+        source, equals, target = (part.strip() for part in item.partition("="))
+        if not equals:
+            raise InputError(f"Write the class map as FILE_CLASS=DATA_CLASS,...; {item!r} has no '='.")
+        label = _find_label(target, names) if names or not target.isdecimal() else int(target)
+        if label == UNKNOWN:
+            raise InputError(f"The data has no class {target!r}. {suggest(target, names.values())}")
+        mapping[_plain(source)] = label
+    return mapping
+
+
+def _find_label(value: int | str, names: Mapping[int, str]) -> int:
+    if isinstance(value, int) and value in names:
+        return value
+    labels = {str(label): label for label in names} | {_plain(name): label for label, name in names.items()}
+    name = _plain(value)
+    return labels.get(name, labels.get(_SYNONYMS.get(name, name), UNKNOWN))
+
+
+def _plain(name: object) -> str:
+    return " ".join(str(name).casefold().replace("_", " ").split())
+
+
+def _listed(names: Mapping[int, str]) -> str:
+    return ", ".join(name if name == str(label) else f"{label} ({name})" for label, name in list(names.items())[:20])

@@ -1,0 +1,138 @@
+"""Instance masks, kept in ``extra["masks"]`` as COCO run-length encodings: ``{"size": [h, w], "counts": bytes}``."""
+
+import json
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pycocotools import mask as rle
+
+from mottrack.data.boxes import BoxTable
+from mottrack.data.limits import MAX_PIXELS
+from mottrack.errors import InputError
+
+if TYPE_CHECKING:
+    from mottrack.data.rows import Rows
+    from mottrack.data.sequence import Sequence
+
+Masks = NDArray[np.object_]  # (N,) encodings; None where a row has no mask
+
+
+def encode_masks(masks: Any) -> Masks:
+    """From (N, H, W) booleans, or from N encodings whose counts are text or bytes."""
+
+    def encode(mask: Any) -> dict[str, Any] | None:
+        if mask is None:
+            return None
+        if not isinstance(mask, dict):
+            mask = rle.encode(np.asfortranarray(mask, np.uint8))
+        counts = mask["counts"]
+        return {
+            "size": [int(side) for side in mask["size"]],
+            "counts": counts.encode() if isinstance(counts, str) else counts,
+        }
+
+    return np.fromiter(map(encode, masks), object, len(masks))
+
+
+def decode_mask(mask: dict[str, Any]) -> NDArray[np.bool_]:
+    """(H, W)"""
+    runs = _run_lengths(mask["counts"])
+    return np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(mask["size"], order="F")
+
+
+def mask_boxes(masks: Masks) -> NDArray[np.float64]:
+    """(N, 4) x1, y1, x2, y2 around each mask."""
+    boxes = np.array([rle.toBbox(mask) for mask in masks]).reshape(-1, 4)
+    return np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]])
+
+
+def pack_masks(masks: Masks) -> NDArray[np.uint8]:
+    """The column as bytes, to store or digest it without pickle."""
+    return np.frombuffer(json.dumps(masks.tolist(), default=bytes.decode).encode(), np.uint8)
+
+
+def unpack_masks(packed: NDArray[np.uint8]) -> Masks:
+    return encode_masks(json.loads(packed.tobytes()))
+
+
+def checked_masks(rows: "Rows", heights: NDArray[Any], widths: NDArray[Any], texts: NDArray[Any]) -> Masks:
+    """Masks from a file. pycocotools trusts its input, so runs that do not fill the picture exactly never reach it."""
+    heights, widths = rows.whole_numbers(heights, "height", MAX_PIXELS), rows.whole_numbers(widths, "width", MAX_PIXELS)
+    pixels = heights * widths
+    rows.refuse((heights < 1) | (widths < 1) | (pixels > MAX_PIXELS), f"a mask must have 1 to {MAX_PIXELS:,} pixels.")
+    rows.refuse((heights != heights[0]) | (widths != widths[0]), "the mask's size differs from the first mask's.")
+    masks = encode_masks([{"size": (heights[0], widths[0]), "counts": text} for text in texts])
+    all_runs = (_run_lengths(mask["counts"]) for mask in masks)
+    broken = np.array([runs.sum() != pixels[0] or runs.min() < 0 for runs in all_runs])
+    rows.refuse(broken, f"the mask is not a COCO run-length encoding of {heights[0]} by {widths[0]} pixels.")
+    return masks
+
+
+def _run_lengths(counts: bytes) -> NDArray[np.int64]:
+    """Decodes COCO's text: five bits a character, low bits first, and from the fourth run on as differences."""
+    codes = np.frombuffer(counts, np.uint8).astype(np.int64) - 48
+    if not len(codes) or codes.min() < 0 or codes.max() > 63 or codes[-1] & 32:
+        return np.array([-1])
+    ends = np.flatnonzero(codes < 32)
+    starts = np.concatenate(([0], ends[:-1] + 1))
+    lengths = ends - starts + 1
+    if lengths.max() > 6:
+        return np.array([-1])
+    places = np.arange(len(codes)) - np.repeat(starts, lengths)
+    runs = np.add.reduceat((codes & 31) << 5 * places, starts) - ((codes[ends] & 16) << 5 * lengths - 4)
+    runs[1::2], runs[2::2] = runs[1::2].cumsum(), runs[2::2].cumsum()
+    return runs
+
+
+def require_masks(sequence: "Sequence", table: BoxTable) -> None:
+    """Raise if the sequence is scored on masks, and the table has none or has them at another size."""
+    if not sequence.rules.masks or not len(table):
+        return
+    if "masks" not in table.extra:
+        raise InputError(
+            f"{sequence.name} is scored on masks, but these are only boxes. Give MOTS text, or a detector that segments."
+        )
+    sizes = {tuple(mask["size"][::-1]) for mask in table.extra["masks"] if mask is not None}
+    if sequence.size and (other := sizes - {sequence.size}):
+        raise InputError(
+            "{} has pictures of {}x{}, but the masks are {}x{}.".format(sequence.name, *sequence.size, *other.pop())
+        )
+
+
+def with_masks(tracks: BoxTable, detections: BoxTable) -> BoxTable:
+    """Give each row of `tracks` the mask of the detection that it came from, if the detections have masks."""
+    if "masks" not in detections.extra or "rows" not in tracks.extra:
+        return tracks
+    masks = np.append(detections.extra["masks"], np.array([None]))[tracks.extra["rows"]]  # row -1 takes the None
+    return replace(tracks, extra={**tracks.extra, "masks": masks})
+
+
+def overlapping_masks(table: BoxTable) -> NDArray[np.bool_]:
+    """(T,) Whether any pixel of the frame belongs to two masks."""
+    overlapping = np.zeros(table.length, bool)
+    for frame in np.flatnonzero(np.diff(table.offsets) > 1):
+        masks = table.extra["masks"][table.rows(frame)].tolist()
+        overlapping[frame] = rle.area(rle.merge(masks)) < sum(int(rle.area(mask)) for mask in masks)
+    return overlapping
+
+
+def without_overlaps(table: BoxTable) -> BoxTable:
+    """Each pixel goes to the mask with the highest score, then the earliest row. Rows left with no pixel are dropped."""
+    table = table.select(np.array([mask is not None for mask in table.extra["masks"]], bool))
+    masks = table.extra["masks"].copy()
+    for frame in np.flatnonzero(overlapping_masks(table)):
+        best, *others = table.offsets[frame] + np.argsort(-table.scores[table.rows(frame)], kind="stable")
+        taken = masks[best]
+        for row in others:
+            masks[row], taken = _subtract(masks[row], taken), rle.merge([taken, masks[row]])
+    table = replace(table, boxes=mask_boxes(masks), extra={**table.extra, "masks": masks})
+    return table.select(table.boxes[:, 2] > table.boxes[:, 0])
+
+
+def _subtract(mask: dict[str, Any], taken: dict[str, Any]) -> dict[str, Any]:
+    # Runs alternate from background, so one empty run in front inverts a mask without decoding it.
+    runs = _run_lengths(taken["counts"]).tolist()
+    free = rle.frPyObjects({"size": taken["size"], "counts": runs[1:] if runs[0] == 0 else [0, *runs]}, *taken["size"])
+    return rle.merge([mask, free], intersect=True)
