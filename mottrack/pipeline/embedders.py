@@ -162,7 +162,7 @@ def _cut_frame(embedders: Sequence[Embedder], image: Any, boxes: ArrayLike) -> l
     boxes = checked_boxes(download(boxes))
     if len(boxes) == 0:
         return [Crops((), np.zeros(0, bool))] * len(embedders)
-    image = _checked_image(image)
+    image = checked_image(image)
     wanted = [(embedder.crop_device, embedder.input_size) for embedder in embedders]
     copies = {device: upload(image, device) if device else download(image) for device in dict(wanted)}
     crops = {}
@@ -176,7 +176,7 @@ def _cut_frame(embedders: Sequence[Embedder], image: Any, boxes: ArrayLike) -> l
     ]
 
 
-def _checked_image(image: Any) -> Any:
+def checked_image(image: Any) -> Any:
     image = image if hasattr(image, "detach") else np.asarray(image)
     if image.ndim != 3 or image.shape[2] != 3 or not str(image.dtype).endswith("uint8"):
         raise InputError(

@@ -10,7 +10,7 @@ from mottrack.data.boxes import BoxTable
 
 Vectors = NDArray[np.floating]
 
-DISTANCE_BINS = 2**16  # over the cosine distances 0..2
+DISTANCE_BINS = 2**16  # over the Euclidean distances 0..2
 _TILE = 1024  # rows of a block of pairs: 4 MB of similarities
 
 
@@ -45,6 +45,9 @@ class PairDistances:
     same: NDArray[np.int64]
     different: NDArray[np.int64]
 
+    def __add__(self, other: "PairDistances") -> "PairDistances":
+        return PairDistances(self.same + other.same, self.different + other.different)
+
     def true_accept_rate(self, false_accept_rate: float) -> float | None:
         """The ROC curve, interpolated linearly; None where there are too few pairs to measure it."""
         if not self.same.any() or self.different.sum() * false_accept_rate < 1:
@@ -53,13 +56,20 @@ class PairDistances:
         return float(np.interp(false_accept_rate, false, true))
 
 
+def quantile(counts: NDArray[np.int64], share: float) -> float | None:
+    """The distance below which `share` of the counted pairs lie; None if there are none."""
+    position = np.searchsorted(counts.cumsum(), share * counts.sum())
+    return float(position + 0.5) * 2 / DISTANCE_BINS if counts.any() else None
+
+
 def pair_distances(vectors: Vectors, ids: NDArray[np.int64]) -> PairDistances:
-    """Count the cosine distance of every unordered pair, in memory that does not grow with their number."""
+    """Count the Euclidean distance of every unordered pair, in memory that does not grow with their number."""
     order = np.argsort(ids, kind="stable")
     vectors, ids = vectors[order], ids[order]
     every, same = np.zeros((2, DISTANCE_BINS), np.int64)
     for rows, columns, similarity in _tiles(vectors):
-        bins = ((1 - similarity) * (DISTANCE_BINS / 2)).astype(np.intp).clip(0, DISTANCE_BINS - 1)
+        distances = np.sqrt((2 - 2 * similarity).clip(0, 3.9999))
+        bins = (distances * (DISTANCE_BINS / 2)).astype(np.intp)
         counted = np.triu(np.ones(bins.shape, bool), 1) if rows == columns else None
         every += np.bincount(bins.ravel() if counted is None else bins[counted], minlength=DISTANCE_BINS)
         if ids[rows][-1] >= ids[columns][0]:  # sorted ids confine the same-object pairs to a few tiles

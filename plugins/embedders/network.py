@@ -27,7 +27,7 @@ class Encoder(Protocol):
 
 
 def network_embedder(
-    build: str, *arguments: Any, input_size: tuple[int, int], device: str, half: bool = True
+    build: str, *arguments: Any, input_size: tuple[int, int], device: str, half: bool = True, export: bool = True
 ) -> Encoder:
     """What an embedder's factory returns for a torch network.
 
@@ -38,9 +38,10 @@ def network_embedder(
             maps (N, 3, height, width) float32 RGB in 0..1 to (N, E).
         arguments: Plain values. With the content of those that are paths, they identify the export.
         input_size: Height and width.
+        export: False for a network that cannot be exported with a free batch size. It runs in torch everywhere.
     """
     device = resolve_device(device)
-    if device != "cpu":
+    if device != "cpu" or not export:
         from mottrack_plugins.embedders.torch_encoder import TorchEncoder
 
         return TorchEncoder(pkgutil.resolve_name(build)(*arguments), input_size, device, half)

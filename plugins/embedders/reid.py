@@ -36,7 +36,9 @@ def mlfn(weights: ZooFile, half: Half = True, device: str = "auto") -> Encoder:
 
 
 def hacnn(weights: ZooFile, half: Half = True, device: str = "auto") -> Encoder:
-    return network_embedder(f"{_NETWORKS}:hacnn", local_file(weights), input_size=(160, 64), device=device, half=half)
+    """Its pooling reads sizes at run time, which the ONNX exporter cannot follow."""
+    file = local_file(weights)
+    return network_embedder(f"{_NETWORKS}:hacnn", file, input_size=(160, 64), device=device, half=half, export=False)
 
 
 def agw(weights: Annotated[Path, "a checkpoint of ReID-Survey"], half: Half = True, device: str = "auto") -> Encoder:

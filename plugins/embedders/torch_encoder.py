@@ -60,6 +60,6 @@ def export_onnx(network: nn.Module, input_size: tuple[int, int], path: Path) -> 
             input_names=["pixels"],
             output_names=["vectors"],
             dynamic_axes={"pixels": {0: "crops"}, "vectors": {0: "crops"}},
-            opset_version=20,  # the first with AffineGrid, for HACNN
+            opset_version=20,
             dynamo=False,  # the newer exporter needs onnxscript
         )
