@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mottrack.scoring.counts import TRUE_BOXES, Counts
+from mottrack.scoring.counts import TRUE_BOXES, WIDTH, Counts
+
+Results = Mapping[str, Mapping[str, Any]]  # a row's ``sequences``
 
 MIN_UNITS = 5
 CONFIDENCE = 0.95
@@ -18,20 +20,21 @@ class Jackknife:
     """The spread of each row's scores when one unit of the data at a time is left out.
 
     Args:
-        units: (rows, units, WIDTH) counts. A unit is the same part of the data in every row.
+        units: (rows, units, classes, WIDTH) counts. A unit is the same part of the data in every row.
+            Scores are averaged over the classes; most rows have one.
         method: What a unit is: ``"sequences"`` or ``"objects"``.
     """
 
     def __init__(self, units: NDArray[np.float64], method: str) -> None:
         self.method = method
-        self.size = int((units[0, :, TRUE_BOXES] > 0).sum())
+        self.size = int(units[0, ..., TRUE_BOXES].any(-1).sum())
         self._units = units
         self._deviations: dict[str, NDArray[np.float64]] = {}
 
     def deviations(self, metric: str) -> NDArray[np.float64]:
         """(rows, units), scaled so that the length of a row, or of a difference of rows, is its standard error."""
         if metric not in self._deviations:
-            left = Counts(self._units.sum(1, keepdims=True) - self._units).metric(metric)
+            left = Counts(self._units.sum(1, keepdims=True) - self._units).metric(metric).mean(-1)
             self._deviations[metric] = (left - left.mean(1, keepdims=True)) * np.sqrt(1 - 1 / left.shape[1])
         return self._deviations[metric]
 
@@ -46,30 +49,38 @@ class Jackknife:
         return len({self._units[row].tobytes() for row in rows})
 
 
-def jackknife(rows: Sequence[Mapping[str, Any]]) -> Jackknife | None:
-    """For leaderboard rows over the same sequences: by sequence if there are enough, else by cohort of objects."""
-    results = [row.get("sequences") or {} for row in rows]
-    if not all(result and all("counts" in part for part in result.values()) for result in results):
+def jackknife(rows: list[list[Results]]) -> Jackknife | None:
+    """By sequence if there are enough, else by cohort of objects. Each row is the results of each of its classes."""
+    if not all(row and all(row) and len(row) == len(rows[0]) for row in rows):
         return None
+    has_cohorts = all(part.get("evidence") for row in rows for results in row for part in results.values())
     # MOT17 holds each video three times. Such copies are one piece of evidence, not three.
     copies = defaultdict(list)
-    for name, part in sorted(results[0].items()):
-        copies[part.get("evidence", {}).get("truth", name)].append(name)
-
-    def by_sequence(result: Mapping[str, Any], names: list[str]) -> Any:
-        return [np.sum([Counts.from_trackeval(result[name]["counts"]).values for name in names], axis=0)]
-
-    def by_cohort(result: Mapping[str, Any], names: list[str]) -> Any:
-        return np.sum([result[name]["evidence"]["cohorts"] for name in names], axis=0)
-
-    methods = {"sequences": by_sequence}
-    if all("evidence" in part for result in results for part in result.values()):
-        methods["objects"] = by_cohort
+    for name in sorted({name for results in rows[0] for name in results}):
+        truth = [results[name]["evidence"]["truth"] for results in rows[0] if name in results and has_cohorts]
+        copies[tuple(truth or [name])].append(name)
+    methods = {"sequences": _by_sequence, "objects": _by_cohort} if has_cohorts else {"sequences": _by_sequence}
     for method, split in methods.items():
-        units = np.array([np.concatenate([split(result, names) for names in copies.values()]) for result in results])
-        if (found := Jackknife(units.astype(float), method)).size >= MIN_UNITS:
+        units = np.array([np.concatenate([split(row, names) for names in copies.values()]) for row in rows])
+        if (found := Jackknife(units, method)).size >= MIN_UNITS:
             return found
     return None
+
+
+def _by_sequence(classes: list[Results], names: list[str]) -> NDArray[np.float64]:
+    unit = np.zeros((1, len(classes), WIDTH))
+    for index, results in enumerate(classes):
+        for name in filter(results.__contains__, names):
+            unit[0, index] += Counts.from_trackeval(results[name]["counts"]).values
+    return unit
+
+
+def _by_cohort(classes: list[Results], names: list[str]) -> NDArray[np.float64]:
+    units = []
+    for results, place in zip(classes, np.eye(len(classes)), strict=True):
+        if cohorts := [results[name]["evidence"]["cohorts"] for name in names if name in results]:
+            units.append(np.sum(cohorts, axis=0)[:, None] * place[:, None])
+    return np.concatenate(units)
 
 
 @cache

@@ -9,7 +9,8 @@ from mottrack.scoring.resampling import Jackknife, jackknife
 Row = dict[str, Any]
 
 # Rows are comparable when they agree in all of these, and in their sequences.
-CONDITIONS = ("group", "class", "stride", "protocol", "offline", "degradation")
+CONDITIONS = ("group", "class", "stride", "protocol", "rules", "offline", "degradation")
+CLASS_AVERAGED, DETECTION_AVERAGED = "class-averaged", "detection-averaged"
 MIN_HEADROOM = 0.1  # HOTA points; a share of less would be rounding
 
 _LOWEST = {"HOTA": 0.0, "MOTA": -float("inf"), "IDF1": 0.0}
@@ -22,29 +23,37 @@ def rank_rows(rows: list[Row]) -> list[Row]:
 
     Rows that are ranked together get the same number in ``ranking``.
     """
-    ordered = []
+    ordered, classes = [], defaultdict(list)
+    for row in sorted(filter(_is_scored, rows), key=lambda row: str(row.get("class"))):
+        if row.get("class") not in (CLASS_AVERAGED, DETECTION_AVERAGED) and (row.get("TP") != 0 or row["FN"]):
+            classes[row.get("tracks")].append(row.get("sequences") or {})
     for number, members in enumerate(_rankings(rows)):
         for row in members:
             row.update(dict.fromkeys([*_CLEARED, *(f"{metric}_interval" for metric in _LOWEST)]), ranking=number)
-            row["same_tracks_as"] = None
             for key in _AGAINST_CONTROLS:
                 for suffix in ("", "_interval", "_share"):
                     row.pop(key + suffix, None)
         scored = sorted(filter(_is_scored, members), key=lambda row: (bool(row.get("control")), -row["HOTA"]))
         if scored:
-            _Ranking(scored).annotate()
-        members = scored + [row for row in members if not _is_scored(row)]
-        first_with: dict[str, Row] = {}
-        for row in members:
-            if row.get("tracks_digest") and first_with.setdefault(row["tracks_digest"], row) is not row:
-                row["same_tracks_as"] = first_with[row["tracks_digest"]].get("tracks")
-        ordered += members
+            averaged = scored[0].get("class") == CLASS_AVERAGED
+            results = [classes[row.get("tracks")] if averaged else [row.get("sequences") or {}] for row in scored]
+            _Ranking(scored, jackknife(results)).annotate()
+        ordered += _mark_copies(scored + [row for row in members if not _is_scored(row)])
     rows[:] = ordered
     return rows
 
 
 def _is_scored(row: Row) -> bool:
     return row.get("HOTA") is not None and not row.get("error")
+
+
+def _mark_copies(rows: list[Row]) -> list[Row]:
+    """Point each row at the first one above it with identical tracks."""
+    first_with: dict[str, Row] = {}
+    for row in rows:
+        first = first_with.setdefault(row["tracks_digest"], row) if row.get("tracks_digest") else row
+        row["same_tracks_as"] = None if first is row else first.get("tracks")
+    return rows
 
 
 def _rankings(rows: list[Row]) -> list[list[Row]]:
@@ -63,9 +72,8 @@ def _rankings(rows: list[Row]) -> list[list[Row]]:
 class _Ranking:
     """Comparable rows, best first, with the controls last. Methods take indices into them."""
 
-    def __init__(self, rows: list[Row]) -> None:
-        self.rows = rows
-        self.spread: Jackknife | None = jackknife(rows)
+    def __init__(self, rows: list[Row], spread: Jackknife | None) -> None:
+        self.rows, self.spread = rows, spread
 
     def annotate(self) -> None:
         contenders = [index for index, row in enumerate(self.rows) if not row.get("control")]
@@ -114,7 +122,9 @@ class _Ranking:
             if row.get("control") or not row.get("embedder"):
                 continue
             none, random, identity = (controls.get((family(row), name)) for name in ("none", "random", "identity"))
-            for key, upper, lower in zip(_AGAINST_CONTROLS, (index, index, identity), (none, random, none), strict=True):
+            for key, upper, lower in zip(
+                _AGAINST_CONTROLS, (index, index, identity), (none, random, none), strict=True
+            ):
                 if upper is not None and lower is not None:
                     row[key], row[f"{key}_interval"] = self._difference(upper, lower)
             if "headroom" in row:

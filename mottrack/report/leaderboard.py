@@ -1,0 +1,192 @@
+"""The result of a comparison, and every way to show it."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Self
+
+from mottrack.data.files import read_text, write_atomically
+from mottrack.errors import InputError, MottrackError
+from mottrack.report import text_formats
+from mottrack.report.findings import caveats, findings
+from mottrack.report.rows import Names, Row
+from mottrack.report.sections import Section, headline_sections, split_sections
+from mottrack.report.tables import leaderboard_tables
+
+FORMAT = 1
+
+
+class Leaderboard:
+    """Ranked rows and their provenance. It iterates and indexes like its rows.
+
+    Attributes:
+        rows: Plain dicts, as `rank_rows` leaves them and ``leaderboard.json`` holds them.
+        run: Options, versions and timings, as ``run.json`` holds them.
+        folder: Where it is saved, if anywhere. Each row's ``tracks`` is relative to it.
+        gallery: The identity switches that the HTML report shows.
+    """
+
+    def __init__(self, rows: list[Row], run: dict[str, Any] | None = None, folder: str | Path | None = None) -> None:
+        self.rows, self.run = rows, run or {}
+        self.folder = None if folder is None else Path(folder)
+        self.gallery: list[dict[str, Any]] = []
+
+    @classmethod
+    def load(cls, folder: str | Path) -> Self:
+        """Read a run folder."""
+        folder = Path(folder)
+        rows = _read_record(folder / "leaderboard.json").get("rows")
+        if not isinstance(rows, list) or not all(isinstance(row, dict) and "tracker" in row for row in rows):
+            raise InputError(f"{folder / 'leaderboard.json'} does not hold the rows of a leaderboard.")
+        board = cls(rows, _read_record(folder / "run.json") if (folder / "run.json").exists() else {}, folder)
+        if (folder / "evidence.json").exists():
+            stored = _read_record(folder / "evidence.json")
+            board.gallery = stored["gallery"]
+            for row in rows:
+                for name, evidence in stored["rows"].get(_evidence_key(row), {}).items():
+                    if name in (row.get("sequences") or ()):
+                        row["sequences"][name]["evidence"] = evidence
+        return board
+
+    def __iter__(self) -> Iterator[Row]:
+        return iter(self.rows)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, index: int) -> Row:
+        return self.rows[index]
+
+    def __repr__(self) -> str:
+        return "\n".join([f"Leaderboard of {len(self)} rows.", *self.findings()])
+
+    def __str__(self) -> str:
+        from mottrack.report.terminal import report_console
+
+        console = report_console(force_terminal=False, force_jupyter=False)
+        with console.capture() as captured:
+            self.print(console)
+        return captured.get()
+
+    @property
+    def sections(self) -> list[Section]:
+        return split_sections(self.rows)
+
+    @property
+    def names(self) -> Names:
+        return Names(self.rows)
+
+    def findings(self) -> list[str]:
+        """What the data shows, in sentences."""
+        names, sections = self.names, headline_sections(self.sections)
+        return [
+            f"{section.title}: {sentence}" if len(sections) > 1 else sentence
+            for section in sections
+            for sentence in findings(section, names)
+        ]
+
+    def notes(self) -> list[str]:
+        """What a reader must know before quoting a number."""
+        return caveats(self.sections, self.names, self.run)
+
+    def print(self, console: Any = None) -> None:
+        from mottrack.report.terminal import print_leaderboard
+
+        print_leaderboard(self.sections, self.names, self.notes(), console)
+
+    def to_json(self) -> str:
+        """One row a line. The bulky evidence is left to `save`."""
+        rows = ",\n".join(json.dumps(_without_evidence(row)) for row in self.rows)
+        return f'{{"format": {FORMAT}, "rows": [\n{rows}\n]}}\n'
+
+    def to_csv(self) -> str:
+        return text_formats.csv_text(self.rows)
+
+    def to_markdown(self) -> str:
+        parts = ["# Leaderboard", text_formats.markdown_list(self.findings())]
+        for table in leaderboard_tables(self.sections, self.names):
+            parts += [
+                table.title and f"## {text_formats.markdown_text(table.title)}",
+                text_formats.markdown_table(table),
+            ]
+        parts += ["## Notes", text_formats.markdown_list(self.notes())]
+        return "\n\n".join(filter(None, parts)) + "\n"
+
+    def to_latex(self) -> str:
+        """Tables for a document that loads booktabs."""
+        origin = "Synthetic data. " if any(row.get("synthetic") for row in self.rows) else ""
+        parts = [
+            text_formats.latex_table(
+                table, f"{origin}Tracking scores{table.title and ': '}{table.title}. Tied rows share a rank (=)."
+            )
+            for table in leaderboard_tables(self.sections, self.names)
+        ]
+        return "\n\n".join([r"% Needs \usepackage{booktabs}", *parts]) + "\n"
+
+    def to_html(self) -> str:
+        """The whole report, as one page that needs no network."""
+        from mottrack.report.page import render_page
+
+        return render_page(self)
+
+    def _repr_html_(self) -> str:
+        from mottrack.report.page import render_notebook
+
+        return render_notebook(self)
+
+    def to_dataframe(self) -> Any:
+        """A pandas DataFrame with the columns of the CSV file."""
+        try:
+            import pandas
+        except ImportError as error:
+            raise MottrackError("A DataFrame needs pandas: pip install pandas") from error
+        return pandas.DataFrame(text_formats.flat_rows(self.rows))
+
+    def save_figures(self, folder: str | Path, file_format: str = "svg") -> list[Path]:
+        """Draw each chart of the report as an ``svg``, ``pdf`` or ``png`` file."""
+        from mottrack.report.figures import save_figures
+
+        return save_figures(self, Path(folder), file_format)
+
+    def save(self, folder: str | Path) -> None:
+        """Write the records, the tables and ``report.html``."""
+        self.folder = Path(folder)
+        evidence = {
+            _evidence_key(row): {
+                name: part["evidence"] for name, part in row["sequences"].items() if "evidence" in part
+            }
+            for row in self.rows
+            if row.get("sequences")
+        }
+        files = {
+            "leaderboard.json": self.to_json,
+            "run.json": lambda: json.dumps({"format": FORMAT, **self.run}, indent=2, default=str) + "\n",
+            "evidence.json": lambda: json.dumps({"format": FORMAT, "rows": evidence, "gallery": self.gallery}),
+            "leaderboard.md": self.to_markdown,
+            "leaderboard.csv": self.to_csv,
+            "leaderboard.tex": self.to_latex,
+            "report.html": self.to_html,
+        }
+        for name, render in files.items():
+            with write_atomically(self.folder / name) as temporary:
+                temporary.write_text(render(), encoding="utf-8", errors="backslashreplace", newline="")
+
+
+def _evidence_key(row: Row) -> str:
+    return f"{row.get('tracks')} {row.get('class')}"
+
+
+def _without_evidence(row: Row) -> Row:
+    parts = (row.get("sequences") or {}).items()
+    return {**row, "sequences": {name: {k: v for k, v in part.items() if k != "evidence"} for name, part in parts}}
+
+
+def _read_record(path: Path) -> dict[str, Any]:
+    try:
+        record = json.loads(read_text(path))
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path}, line {error.lineno}: this is not valid JSON ({error.msg}).") from None
+    found = record.get("format") if isinstance(record, dict) else None
+    if found != FORMAT:
+        raise InputError(f"{path} has format {found!r}, and this version of mottrack reads format {FORMAT}.")
+    return record

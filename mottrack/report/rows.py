@@ -1,0 +1,71 @@
+"""How rows are named and marked, in the same words for every format."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+Row = dict[str, Any]
+
+CONTROLS = {"none": "no appearance", "random": "random vectors", "identity": "true identities"}
+_FOLDERS = re.compile(r"(?<==)[^,=]*[/\\](?=[^,/\\])")
+
+
+def printable(text: object) -> str:
+    """`text` on one line, with control characters spelled out so that no terminal acts on them."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(text))
+
+
+def is_scored(row: Row) -> bool:
+    return row.get("HOTA") is not None and not row.get("error")
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(items: Iterable[str], most: int = 4) -> str:
+    """``a, b and c``, or ``a, b, c and 9 others``."""
+    names = list(dict.fromkeys(items))
+    if len(names) > most:
+        names[most - 1 :] = [plural(len(names) - most + 1, "other")]
+    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
+
+
+class Names:
+    """The shortest names that keep the rows of one leaderboard apart."""
+
+    def __init__(self, rows: list[Row]) -> None:
+        specs = {row[key] for row in rows for key in ("tracker", "embedder") if row.get(key)}
+        uses = Counter(_FOLDERS.sub("", spec) for spec in specs)
+        self._short = {spec: _FOLDERS.sub("", spec) for spec in specs if uses[_FOLDERS.sub("", spec)] == 1}
+        self._differ = {key for key in ("protocol", "source") if len({row.get(key) for row in rows}) > 1}
+        if any(len({row.get("public_filter") for row in rows if row.get("protocol") == protocol}) > 1
+               for protocol in {row.get("protocol") for row in rows}):  # fmt: skip
+            self._differ.add("public_filter")
+
+    def tracker(self, row: Row) -> str:
+        """The tracker, with whatever else was chosen for it."""
+        details = [row.get("cost"), row.get("post"), "tuned" if row.get("tuned") else None]
+        details += [row.get(key) for key in sorted(self._differ)]
+        name, suffix = row.get("tracker") or "results", ", ".join(map(str, filter(None, details)))
+        return printable(self._short.get(name, name) + (f" ({suffix})" if suffix else ""))
+
+    def embedder(self, row: Row) -> str:
+        name = row.get("embedder") or ""
+        return CONTROLS[row["control"]] if row.get("control") else printable(self._short.get(name, name))
+
+    def method(self, row: Row) -> str:
+        return " + ".join(filter(None, (self.tracker(row), self.embedder(row))))
+
+
+def marks(row: Row) -> list[str]:
+    """What a reader must know about a row before quoting it."""
+    found = {
+        "control": row.get("control"),
+        "failed": row.get("error"),
+        "offline": row.get("offline"),
+        "adapted": row.get("adapted"),
+        "same tracks": row.get("same_tracks_as"),
+    }
+    return [mark for mark, applies in found.items() if applies]
