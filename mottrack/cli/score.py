@@ -1,3 +1,51 @@
+from pathlib import Path
+from typing import Any
+
 import click
 
-command = click.Command("score")
+from mottrack.cli.options import plugin_option, sequences_option, split_option
+
+protocol_option = click.option(
+    "--protocol",
+    metavar="NAME",
+    help="Scoring rules in place of the data's: plain, classless, mot15, mot16, mot17, mot20, dancetrack, sportsmot.",
+)
+fps_option = click.option("--fps", type=float, help="The frame rate, in place of the data's.")
+length_option = click.option(
+    "--length", type=click.IntRange(min=1), help="The number of frames, if the labels do not state it."
+)
+shift_option = click.option(
+    "--shift-frames", type=int, default=0, metavar="N", help="Add N to the files' frame numbers."
+)
+class_map_option = click.option(
+    "--class-map", metavar="0=car,...", help="The files' classes in the data's terms. Others are left out."
+)
+
+
+@click.command("score")
+@click.argument("truth", metavar="GT")
+@click.argument("results", nargs=-1, required=True, type=click.Path(path_type=Path))
+@sequences_option
+@split_option
+@click.option("--stride", type=click.IntRange(min=1), default=1, help="The results are for every N-th frame.")
+@click.option("--whole-results", is_flag=True, help="The results cover whole sequences: split and stride them too.")
+@protocol_option
+@length_option
+@shift_option
+@class_map_option
+@click.option("--fast", is_flag=True, help="Count with the compiled matcher in place of TrackEval's classes.")
+@plugin_option
+@click.option("--json", "as_json", is_flag=True, help="Print the leaderboard as JSON.")
+def command(truth: str, results: tuple[Path, ...], as_json: bool, **options: Any) -> None:
+    """Score result files against ground truth.
+
+    Give two files, or a data folder and a folder with one result file for each sequence. Several RESULTS are ranked
+    together.
+    """
+    from mottrack.pipeline.score import score
+
+    board = score(truth, results, **options)
+    if as_json:
+        click.echo(board.to_json().rstrip())
+    else:
+        board.print()

@@ -43,7 +43,8 @@ def name_classes(files: Iterable[Rows]) -> dict[int, str]:
             found.update(distinct_classes(rows)[0])
             if len(found) > MAX_CLASSES:
                 raise InputError(
-                    f"{rows.path} has more than {MAX_CLASSES:,} classes. If that column holds no classes, use --protocol classless."
+                    f"{rows.path} has more than {MAX_CLASSES:,} classes. If that column holds no classes, use "
+                    "--protocol classless."
                 )
     if all(isinstance(value, int) for value in found):
         if len(found) < 2:

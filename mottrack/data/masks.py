@@ -92,7 +92,8 @@ def require_masks(sequence: "Sequence", table: BoxTable) -> None:
         return
     if "masks" not in table.extra:
         raise InputError(
-            f"{sequence.name} is scored on masks, but these are only boxes. Give MOTS text, or a detector that segments."
+            f"{sequence.name} is scored on masks, but these are only boxes. Give MOTS text, or a detector that "
+            "segments."
         )
     sizes = {tuple(mask["size"][::-1]) for mask in table.extra["masks"] if mask is not None}
     if sequence.size and (other := sizes - {sequence.size}):

@@ -25,6 +25,10 @@ log = logging.getLogger(__name__)
 SUFFIXES = (".txt", ".csv", ".tsv", ".json")
 
 
+class MissingFileError(InputError):
+    """A folder has no file for a sequence."""
+
+
 def read_detections(path: str | Path, sequence: Sequence, *, shift: int = 0, class_map: str | None = None) -> BoxTable:
     """The detections of the whole sequence, from a file or from a folder with one for each sequence.
 
@@ -72,7 +76,9 @@ def _advice(rows: Rows, sequence: Sequence, first: int) -> str:
         return "If the file covers the whole sequence, use --whole-results."
     shift = first - low if low < first else first + sequence.length - 1 - high
     longer = " If the sequence is longer than its labels show, give --length." if sequence.length_inferred else ""
-    return f"If the file counts frames from {first - shift:.0f}, use --shift-frames {shift:.0f}.{longer * int(shift < 0)}"
+    return (
+        f"If the file counts frames from {first - shift:.0f}, use --shift-frames {shift:.0f}.{longer * int(shift < 0)}"
+    )
 
 
 def check_no_overlaps(path: Path, table: BoxTable, first: int) -> None:
@@ -112,8 +118,9 @@ def find_file(path: str | Path, sequence: Sequence) -> Path:
                 return yolo
     if yolo := next((place for place in (path / "labels", path) if _is_yolo(place)), None):
         return yolo
-    raise InputError(
-        f"{path} has no file for the sequence {sequence.name}: expected {sequence.file_name}. An empty file stands for no boxes."
+    raise MissingFileError(
+        f"{path} has no file for the sequence {sequence.name}: expected {sequence.file_name}. An empty file stands "
+        "for no boxes."
     )
 
 
@@ -155,7 +162,8 @@ def _parse(path: Path, sequence: Sequence) -> Rows:
             raise InputError(f"{path} has rows of several sequences, but none of {sequence.name}.")
     if shared and len(rows) and not ("image" in rows.extra and sequence.image_ids):
         raise InputError(
-            f"{path} is one file, and the data has several sequences. Give a folder with a file for each, or choose one with --sequences."
+            f"{path} is one file, and the data has several sequences. Give a folder with a file for each, or choose "
+            "one with --sequences."
         )
     return rows
 

@@ -25,7 +25,7 @@ from mottrack.plugin.spec import parse_spec
 
 log = logging.getLogger(__name__)
 
-# Tried in this order, from the most particular. Other layouts come after them, so that installing one changes no result.
+# Tried in this order, from the most particular. Others come after them, so installing one changes no result.
 FIRST_LAYOUTS = ("mots", "mot", "visdrone", "kitti", "coco-video", "bdd100k", "files", "footage")
 
 Data = str | Path | Sequence | Iterable[Sequence]
@@ -51,6 +51,26 @@ def open_data(
         length: The number of frames, for labels that do not state it.
         needs_pictures: False for scoring, which is indifferent to missing pictures.
     """
+    layout, found = find_data(data, sequences=sequences, registry=registry, fps=fps, protocol=protocol, length=length)
+    for one in found if needs_pictures else ():
+        if one.pictures:
+            one.pictures.verify(one.length)
+    found = [one.part(split) for one in found]
+    for sentence in describe_data(found, layout, mention_fps=needs_pictures):
+        log.info("%s", sentence)
+    return found
+
+
+def find_data(
+    data: Data,
+    *,
+    sequences: str | Iterable[str] = (),
+    registry: Registry | None = None,
+    fps: float | None = None,
+    protocol: str | None = None,
+    length: int | None = None,
+) -> tuple[str, list[Sequence]]:
+    """The layout's name and the whole sequences, without the checks of pictures and the notices of `open_data`."""
     if isinstance(data, str | Path):
         layout, found = _load(data, registry or load_registry(), {"protocol": protocol, "length": length})
     else:
@@ -58,14 +78,11 @@ def open_data(
     chosen = _select(found, [sequences] if isinstance(sequences, str) else list(sequences))
     if protocol == "classless":
         chosen = [_without_classes(one) for one in chosen]
-    _check(chosen, layout, protocol, needs_pictures)
+    _check(chosen, layout, protocol)
     changes: dict[str, Any] = {"has_siblings": len(chosen) > 1}
     if fps is not None:
         changes |= {"fps": fps, "fps_assumed": False}
-    chosen = [replace(one, **changes).part(split) for one in chosen]
-    for sentence in describe_data(chosen, layout, mention_fps=needs_pictures):
-        log.info("%s", sentence)
-    return chosen
+    return layout, [replace(one, **changes) for one in chosen]
 
 
 def _load(data: str | Path, registry: Registry, hints: dict[str, Any]) -> tuple[str, list[Sequence]]:
@@ -138,7 +155,7 @@ def _select(found: list[Sequence], patterns: list[str]) -> list[Sequence]:
     return [one for one in found if not patterns or any(matches(one.name, pattern) for pattern in patterns)]
 
 
-def _check(sequences: list[Sequence], layout: str, protocol: str | None, needs_pictures: bool) -> None:
+def _check(sequences: list[Sequence], layout: str, protocol: str | None) -> None:
     if not sequences:
         raise InputError("There are no sequences.")
     if twice := [name for name, count in Counter(one.name.casefold() for one in sequences).items() if count > 1]:
@@ -151,11 +168,9 @@ def _check(sequences: list[Sequence], layout: str, protocol: str | None, needs_p
         )
     if protocol not in (None, "auto") and labelled and protocol not in labelled:
         raise InputError(
-            f"Data in the layout {layout!r} cannot be scored under the protocol {protocol!r}. See `mottrack describe {layout}`."
+            f"Data in the layout {layout!r} cannot be scored under the protocol {protocol!r}. See `mottrack describe "
+            f"{layout}`."
         )
-    for one in sequences if needs_pictures else ():
-        if one.pictures:
-            one.pictures.verify(one.length)
 
 
 def _without_classes(sequence: Sequence) -> Sequence:

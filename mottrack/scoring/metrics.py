@@ -1,5 +1,6 @@
 """HOTA, CLEAR and Identity from TrackEval's own metric classes, fed from memory."""
 
+import logging
 from collections.abc import Iterable, Mapping
 from functools import cache
 from itertools import pairwise
@@ -12,6 +13,8 @@ from mottrack.data.rules import Rules
 from mottrack.data.sequence import Sequence
 from mottrack.scoring.overlaps import Floats, Integers, Overlaps
 from mottrack.scoring.protocols import prepare
+
+log = logging.getLogger(__name__)
 
 # TrackEval's result fields as plain numbers: fractions, and for HOTA lists over its 19 thresholds.
 Counts = dict[str, Any]
@@ -42,6 +45,7 @@ _TOTALS = {
     "PT": "PT",
     "ML": "ML",
 }
+MAX_TABLE_BYTES = 2**31
 _BLOCK_CELLS = 2**22  # similarities held as dense matrices at one time
 
 
@@ -57,13 +61,32 @@ def score_sequence(sequence: Sequence, tracks: BoxTable) -> dict[str, Counts]:
     return {name: evaluate(overlaps) for name, overlaps in prepare(sequence, tracks).items()}
 
 
-def evaluate(overlaps: Overlaps) -> Counts:
+def evaluate(overlaps: Overlaps, fast: bool = False) -> Counts:
+    """The counts of one class. The compiled matcher makes them if `fast`, or if TrackEval would run out of memory."""
     truth, tracks = overlaps.truth, overlaps.tracks
+    numbered = [np.unique(table.ids, return_inverse=True) for table in (truth, tracks)]
+    objects, followers = (len(distinct) for distinct, _ in numbered)
+    # HOTA keeps about 25 tables of objects by tracks, and Identity 3 of both by both.
+    if (
+        not fast
+        and objects
+        and followers
+        and 8 * max(25 * objects * followers, 3 * (objects + followers) ** 2) > MAX_TABLE_BYTES
+    ):
+        log.info(
+            "With %d objects and %d tracks, TrackEval would need over 2 GiB: the compiled matcher counts.",
+            objects,
+            followers,
+        )
+        fast = True
+    if fast and objects and followers:
+        from mottrack.scoring.compiled_counts import compiled_counts
+
+        return combine([compiled_counts(overlaps)])
     # Frames with no box on either side change no count.
     frames = np.flatnonzero(np.diff(truth.offsets) + np.diff(tracks.offsets))
     data = {"num_timesteps": truth.length, "similarity_scores": _Matrices(overlaps, frames)}
-    for side, table in (("gt", truth), ("tracker", tracks)):
-        distinct, ids = np.unique(table.ids, return_inverse=True)
+    for side, table, (distinct, ids) in zip(("gt", "tracker"), (truth, tracks), numbered, strict=True):
         bounds = pairwise([*table.offsets[frames].tolist(), len(table)])
         data |= {f"{side}_ids": [ids[start:stop] for start, stop in bounds]}
         data |= {f"num_{side}_ids": len(distinct), f"num_{side}_dets": len(table)}

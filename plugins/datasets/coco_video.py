@@ -59,7 +59,8 @@ def _sequence(path: Path, video: Record, images: list[Record], root: Path | None
     step = min(steps, default=(1,))[0]
     if uneven := next((item for item in steps if item[0] != step or not step), None):
         raise InputError(
-            f"{path}: in the video {name}, frame {uneven[1]} is followed by frame {uneven[2]}. List every frame once, empty ones too."
+            f"{path}: in the video {name}, frame {uneven[1]} is followed by frame {uneven[2]}. List every frame once, "
+            "empty ones too."
         )
     size = (int(images[0]["width"]), int(images[0]["height"])) if images[0].get("width") else None
     if size:

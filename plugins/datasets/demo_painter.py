@@ -1,4 +1,4 @@
-"""Renders a synthetic scene. Objects share a few colours and differ mostly in pattern, so colour alone confuses them."""
+"""Renders a synthetic scene. Objects share colours and differ mostly in pattern, so colour alone confuses them."""
 
 import numpy as np
 from mottrack_plugins.datasets.demo_scene import CAR, SIZE, WORLD, Scene
