@@ -13,7 +13,7 @@ import numpy as np
 from mottrack.data.pictures import Picture
 from mottrack.data.sequence import Sequence
 from mottrack.errors import MottrackError
-from mottrack.pipeline.cache import Cache
+from mottrack.pipeline import cache
 from mottrack.pipeline.digests import digest
 
 log = logging.getLogger(__name__)
@@ -105,13 +105,13 @@ def _illustrate(cards: list[Card], sequence: Sequence) -> None:
 
 def _cached_crops(sequence: Sequence, wanted: list[tuple[int, list[float]]]) -> list[bytes]:
     assert sequence.pictures
-    cache, key = Cache(), digest(sequence.pictures.digest, wanted, _CROP_SIZE)
-    if (crops := cache.get("gallery", key)) is None:
+    key = digest(sequence.pictures.digest, wanted, _CROP_SIZE)
+    if (crops := cache.load("gallery", key)) is None:
         crops, frames = {}, sorted({frame for frame, _ in wanted})
         for frame, picture in zip(frames, sequence.pictures.read(frames), strict=True):
             for index, (_, box) in filter(lambda item: item[1][0] == frame, enumerate(wanted)):
                 crops[str(index)] = np.frombuffer(_crop(picture, box), np.uint8)
-        cache.put("gallery", key, crops)
+        cache.store("gallery", key, crops)
     return [crops[str(index)].tobytes() for index in range(len(wanted))]
 
 

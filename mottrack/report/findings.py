@@ -20,7 +20,15 @@ def findings(section: Section, names: Names) -> list[str]:
     for row in section.scored:
         if "headroom" in row or "over_random" in row:
             families[row["ranking"], names.tracker(row)].append(row)
-    return [*filter(None, leads), *(_appearance(rows, names) for rows in families.values())]
+    tunings = [_tuning(row, names) for row in section.scored if row.get("tuned") and not row.get("control")]
+    return [*filter(None, leads), *(_appearance(rows, names) for rows in families.values()), *tunings]
+
+
+def _tuning(row: Row, names: Names) -> str:
+    before = row["tuned"]["untuned_HOTA"][row["class"]]
+    return (
+        f"{names.method(row)} scores {row['HOTA']:.1f} HOTA on held-out data, against {before:.1f} with its defaults."
+    )
 
 
 def _lead(ranking: list[Row], names: Names) -> str:
