@@ -1,0 +1,60 @@
+"""Pictures of any sizes, held on the training device so that a whole batch of patches is sampled at once."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from mottrack.data.opencv import load_cv2
+from mottrack_plugins.odesa.geometry import pixel_centres, project
+
+LEVELS = 4
+
+
+class Atlas:
+    """Each picture and its halvings, as one flat array with a pixel packed into each int32.
+
+    Attributes:
+        sizes: (pictures, 2) width and height.
+    """
+
+    def __init__(self, pictures: Sequence[NDArray[np.uint8]], device: str) -> None:
+        cv2 = load_cv2()
+        sizes = torch.tensor([picture.shape[1::-1] for picture in pictures])
+        level_sizes = torch.stack([(sizes + 2**level - 1) // 2**level for level in range(LEVELS)], dim=1)
+        areas = level_sizes.prod(dim=2)
+        starts = areas.flatten().cumsum(0).view_as(areas) - areas
+        self._pixels = torch.empty(int(areas.sum()), dtype=torch.int32, device=device)
+        for picture, offsets in zip(pictures, starts.tolist(), strict=True):
+            level = cv2.cvtColor(picture, cv2.COLOR_RGB2RGBA)
+            for start in offsets:
+                packed = torch.from_numpy(level.view(np.int32).ravel())
+                self._pixels[start : start + len(packed)] = packed
+                level = cv2.pyrDown(level)
+        self.sizes, self._level_sizes, self._starts = sizes.to(device), level_sizes.to(device), starts.to(device)
+
+    def sample(self, pictures: Tensor, maps: Tensor, size: int) -> Tensor:
+        """(N, 3, size, size) RGB in 0..1. The (N, 3, 3) maps lead from the square -1..1 to pixels of `pictures`."""
+        x, y = project(maps, *pixel_centres(size, maps.device))
+        width = torch.hypot(x[:, 0, -1] - x[:, 0, 0], y[:, 0, -1] - y[:, 0, 0])
+        height = torch.hypot(x[:, -1, 0] - x[:, 0, 0], y[:, -1, 0] - y[:, 0, 0])
+        # The level whose pixels are nearest in size to the patch's, against aliasing.
+        levels = ((width * height).sqrt() / size).log2().round().clamp(0, LEVELS - 1).long()[:, None, None]
+        return self.read(pictures[:, None, None], x, y, levels).permute(0, 3, 1, 2)
+
+    def read(self, pictures: Tensor, x: Tensor, y: Tensor, levels: Tensor | int = 0) -> Tensor:
+        """(..., 3) bilinear RGB in 0..1 at full-size pixel coordinates. Beyond a picture its border continues."""
+        width, height = self._level_sizes[pictures, levels].unbind(-1)
+        x, y = (x / 2**levels).clamp_min(0).minimum(width - 1), (y / 2**levels).clamp_min(0).minimum(height - 1)
+        column, row = x.long(), y.long()
+        corner = self._starts[pictures, levels] + row * width + column
+        right, down = (column < width - 1).long(), (row < height - 1) * width
+        across, along = (x - column)[..., None], (y - row)[..., None]
+        top = self._colour(corner).lerp(self._colour(corner + right), across)
+        bottom = self._colour(corner + down).lerp(self._colour(corner + down + right), across)
+        return top.lerp(bottom, along) / 255
+
+    def _colour(self, positions: Tensor) -> Tensor:
+        return self._pixels[positions].unsqueeze(-1).view(torch.uint8)[..., :3].float()

@@ -1,0 +1,116 @@
+"""Joins a network, its training pairs and a loss, trains it, and writes the model file."""
+
+import logging
+import math
+import time
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from mottrack.devices import resolve_device
+from mottrack.pipeline.digests import digest
+from mottrack_plugins.odesa.atlas import Atlas
+from mottrack_plugins.odesa.collage import Collage
+from mottrack_plugins.odesa.keypoints import create_keypoint_detector
+from mottrack_plugins.odesa.loop import describe_pairs, train
+from mottrack_plugins.odesa.losses import TripletLoss, contrastive_loss
+from mottrack_plugins.odesa.model_file import Architecture, Description, save_model
+from mottrack_plugins.odesa.networks import build_network
+from mottrack_plugins.odesa.patches import KeypointPatches
+from mottrack_plugins.odesa.runs import Photographs, Run
+from mottrack_plugins.odesa.scenes import Scene, read_scenes
+from mottrack_plugins.odesa.tracklet_pairs import TrackletPairs
+from mottrack_plugins.odesa.tracklets import Tracklets
+
+log = logging.getLogger(__name__)
+
+EPOCHS = 20
+
+
+def fit_descriptor(
+    run: Run, photographs: Photographs, architecture: Architecture, loss: TripletLoss, keypoints: str, jitter: str
+) -> None:
+    """The paper's method. With their own losses it also makes HardNet and SOSNet."""
+    device = resolve_device(run.device)
+    scenes = read_scenes(photographs.folder, photographs.max_scenes, run.seed)
+    torch.manual_seed(run.seed)
+    patches = KeypointPatches(scenes, create_keypoint_detector(keypoints, device), device)
+    log.info("%d keypoints in %d scenes give %d pairs.", len(patches), len(scenes), patches.pair_count)
+    network = _for_training(build_network(architecture), device)
+    _fit(
+        run,
+        run.steps or math.ceil(EPOCHS * patches.pair_count / min(run.batch, len(patches))),
+        network,
+        lambda: loss(*describe_pairs(network, patches.draw(run.batch, architecture.size, jitter))),
+        torch.optim.SGD(network.parameters(), run.learning_rate, momentum=0.9, weight_decay=1e-4),
+        _describe(architecture, scenes, "keypoint patches of", keypoints=keypoints, jitter=jitter, **asdict(loss)),
+    )
+
+
+def fit_plus(run: Run, photographs: Photographs, outputs: int) -> None:
+    device = resolve_device(run.device)
+    scenes = read_scenes(photographs.folder, photographs.max_scenes, run.seed)
+    collage = Collage(Atlas([scene.pictures[0] for scene in scenes], device))
+    architecture = Architecture("plus", "wheel", outputs=outputs)
+    torch.manual_seed(run.seed)
+    network = _for_training(build_network(architecture), device)
+    _fit(
+        run,
+        run.steps,
+        network,
+        lambda: contrastive_loss(*describe_pairs(network, collage.draw(run.batch, architecture.size))),
+        torch.optim.AdamW(network.parameters(), run.learning_rate, weight_decay=0.05),
+        _describe(architecture, scenes, "synthetic objects cut from"),
+    )
+
+
+def fit_tracklets(run: Run, network: nn.Module, start: Description, tracklets: Tracklets) -> None:
+    device = resolve_device(run.device)
+    pairs = TrackletPairs(tracklets, device)
+    network = _for_training(network, device)
+
+    def next_loss() -> Tensor:
+        crops, different = pairs.draw(run.batch)
+        return contrastive_loss(*describe_pairs(network, crops), different)
+
+    weights = digest(*(tensor.cpu().numpy() for tensor in network.state_dict().values()))
+    description = Description(
+        start.architecture,
+        f"{start.trained_on}; adapted, without labels, on {', '.join(tracklets.names)}",
+        tuple(dict.fromkeys(start.footage + tracklets.footage)),
+        {"start": weights, "data": digest(tracklets.crops, tracklets.ids)},
+    )
+    optimizer = torch.optim.AdamW(network.parameters(), run.learning_rate, weight_decay=0.05)
+    _fit(run, run.steps, network, next_loss, optimizer, description)
+
+
+def _for_training(network: nn.Module, device: str) -> nn.Module:
+    return network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+
+
+def _describe(architecture: Architecture, scenes: list[Scene], pairs: str, **settings: Any) -> Description:
+    data = digest(*(array for scene in scenes for array in (*scene.pictures, scene.homographies)))
+    trained_on = f"{pairs} {len(scenes)} photographed scenes, without identity labels (not the authors' weights)"
+    return Description(architecture, trained_on, training={"data": data, **settings})
+
+
+def _fit(
+    run: Run,
+    steps: int,
+    network: nn.Module,
+    next_loss: Callable[[], Tensor],
+    optimizer: torch.optim.Optimizer,
+    description: Description,
+) -> None:
+    started = time.monotonic()
+    schedule = {"steps": steps, "batch": run.batch, "learning_rate": run.learning_rate, "seed": run.seed}
+    description = replace(description, training=description.training | schedule)
+    settings = asdict(description.architecture) | description.training
+    log.info("Training for %d steps of %d pairs. If it stops, the same command resumes it.", steps, run.batch)
+    train(network, next_loss, optimizer, steps=steps, seed=run.seed, checkpoint=run.checkpoint, settings=settings)
+    save_model(run.out, network, description)
+    run.checkpoint.unlink(missing_ok=True)
+    log.info("Trained in %.0f s. Use it with --embedder odesa:weights=%s", time.monotonic() - started, run.out)

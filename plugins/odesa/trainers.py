@@ -1,0 +1,134 @@
+"""The functions behind ``mottrack train odesa``, ``hardnet`` and ``sosnet``. Their keywords are the flags."""
+
+import inspect
+import math
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from mottrack.errors import InputError
+from mottrack_plugins.odesa.model_file import Architecture, find_model, load_model, read_description
+from mottrack_plugins.odesa.runs import Photographs, check_range, plan_run
+
+Out = Annotated[Path, "The model file to write."]
+Keypoints = Annotated[Literal["sift", "keynet"], "The keypoint detector; kornia downloads Key.Net's weights."]
+Jitter = Annotated[Literal["none", "easy", "hard", "tough"], "How far patches are disturbed, in HPatches' levels."]
+Schedule = Annotated[Literal["full", "quick"], "full is the paper's 20 epochs of 512 pairs; quick suits a CPU."]
+Steps = Annotated[int | None, "Updates, in place of the schedule's."]
+Batch = Annotated[int | None, "Pairs per update, in place of the schedule's."]
+LearningRate = Annotated[float | None, "The first learning rate. It falls linearly to 0."]
+MaxScenes = Annotated[int, "Use a random choice of this many scenes and photographs. Each takes about 15 MB."]
+Seed = Annotated[int, "Seeds every random choice."]
+
+# The options of `odesa` that only some of its methods use.
+_METHOD_OPTIONS = {
+    "paper": {"data", "colour", "size", "outputs", "standardise", "keypoints", "jitter", "mining", "exponent",
+              "neighbours", "max_scenes"},
+    "plus": {"data", "model", "outputs", "max_scenes"},
+    "adapt": {"start", "sequences", "split", "detections", "detector", "tracker"},
+}  # fmt: skip
+
+
+def odesa(
+    data: Path | None = None,
+    out: Out = Path("odesa.safetensors"),
+    model: Annotated[Literal["paper", "plus"], "The paper's method, or the better one on synthetic objects."] = "paper",
+    colour: Annotated[Literal["gray", "rgb", "hsv"], "The network's input."] = "hsv",
+    size: Annotated[Literal[32, 64], "The side of a patch in pixels."] = 64,
+    outputs: Annotated[Literal[128, 512], "The length of a vector."] = 128,
+    standardise: Annotated[Literal["none", "patch", "channel"], "What is scaled to mean 0 and deviation 1."] = "none",
+    keypoints: Keypoints = "sift",
+    jitter: Jitter = "tough",
+    mining: Annotated[Literal["anchors", "across", "all"], "Where the hardest negative is sought."] = "anchors",
+    exponent: Annotated[Literal[1, 2], "Of the triplet hinge."] = 1,
+    neighbours: Annotated[int, "For the second-order term; 0 leaves it out."] = 8,
+    max_scenes: MaxScenes = 300,
+    adapt: Annotated[str | None, "Fine-tune on this video or data folder. Its labels are never read."] = None,
+    start: Annotated[str, "With --adapt: the model to start from, bundled or a file."] = "plus",
+    sequences: Annotated[str, "With --adapt: use only sequences whose names match this glob."] = "*",
+    split: Annotated[Literal["all", "train-half", "val-half"], "With --adapt: which frames to use."] = "all",
+    detections: Annotated[Path | None, "With --adapt: detection files, in place of the data's own."] = None,
+    detector: Annotated[str | None, "With --adapt: the SPEC of a detector to run instead."] = None,
+    tracker: Annotated[str, "With --adapt: the SPEC of the tracker that links the detections."] = "auto",
+    schedule: Schedule = "full",
+    steps: Steps = None,
+    batch: Batch = None,
+    learning_rate: LearningRate = None,
+    seed: Seed = 0,
+    device: str = "auto",
+    registry: Any = None,
+) -> Path:
+    """Train ODESA on DATA, or adapt it to unlabelled video with --adapt.
+
+    DATA is a folder of photographs, of scenes in HPatches layout, or of both. If a run stops, the same command
+    resumes it.
+    """
+    method = model if adapt is None else "adapt"
+    _refuse_unused(method, locals())
+    check_range("neighbours", neighbours, 0, math.inf)
+    run = plan_run(method, out, schedule, steps, batch, learning_rate, seed, device)
+    if adapt is not None:
+        from mottrack.pipeline.datasets import open_data
+        from mottrack_plugins.odesa.fitting import fit_tracklets
+        from mottrack_plugins.odesa.tracklets import TrackletFinder
+
+        weights = find_model(start)
+        finder = TrackletFinder(weights, tracker, detections, detector, device, registry)
+        tracklets = finder.collect(open_data(adapt, sequences=[sequences], split=split, registry=registry))
+        fit_tracklets(run, load_model(weights), read_description(weights), tracklets)
+        return out
+    if data is None:
+        raise InputError("Give a folder of photographs to train on, or --adapt DATA to learn from a video.")
+
+    from mottrack_plugins.odesa.fitting import fit_descriptor, fit_plus
+    from mottrack_plugins.odesa.losses import TripletLoss
+
+    if model == "plus":
+        fit_plus(run, Photographs(data, max_scenes), outputs)
+    else:
+        architecture = Architecture("l2net", colour, size, outputs, standardise)
+        loss = TripletLoss(mining, exponent, neighbours)
+        fit_descriptor(run, Photographs(data, max_scenes), architecture, loss, keypoints, jitter)
+    return out
+
+
+def _refuse_unused(method: str, given: dict[str, Any]) -> None:
+    parameters = inspect.signature(odesa).parameters
+    for name in sorted(set().union(*_METHOD_OPTIONS.values()) - _METHOD_OPTIONS[method]):
+        if given[name] != parameters[name].default:
+            flag = "DATA" if name == "data" else f"--{name.replace('_', '-')}"
+            if name in _METHOD_OPTIONS["adapt"]:
+                raise InputError(f"{flag} needs --adapt.")
+            raise InputError(f"{flag} does not go with {'--adapt' if method == 'adapt' else '--model plus'}.")
+
+
+def _baseline(name: str, dropout: float, **loss: Any) -> Any:
+    """A trainer of the grey 32x32 L2-Net. It has ODESA's data and optimiser, so that the two compare fairly."""
+
+    def trainer(
+        data: Path,
+        out: Out = Path(f"{name.lower()}.safetensors"),
+        keypoints: Keypoints = "sift",
+        jitter: Jitter = "tough",
+        max_scenes: MaxScenes = 300,
+        schedule: Schedule = "full",
+        steps: Steps = None,
+        batch: Batch = None,
+        learning_rate: LearningRate = None,
+        seed: Seed = 0,
+        device: str = "auto",
+    ) -> Path:
+        run = plan_run("paper", out, schedule, steps, batch, learning_rate, seed, device)
+
+        from mottrack_plugins.odesa.fitting import fit_descriptor
+        from mottrack_plugins.odesa.losses import TripletLoss
+
+        architecture = Architecture("l2net", "gray", 32, standardise="patch", dropout=dropout)
+        fit_descriptor(run, Photographs(data, max_scenes), architecture, TripletLoss(**loss), keypoints, jitter)
+        return out
+
+    trainer.__doc__ = f"Train {name} on DATA: a folder of photographs, of scenes in HPatches layout, or of both."
+    return trainer
+
+
+hardnet = _baseline("HardNet", dropout=0.3, mining="across", neighbours=0)
+sosnet = _baseline("SOSNet", dropout=0.1, mining="all", exponent=2)
