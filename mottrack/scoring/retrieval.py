@@ -14,11 +14,11 @@ DISTANCE_BINS = 2**16  # over the Euclidean distances 0..2
 _TILE = 1024  # rows of a block of pairs: 4 MB of similarities
 
 
-def rank1(table: BoxTable, vectors: Vectors, gap: int) -> tuple[int, int]:
+def rank1(table: BoxTable, vectors: Vectors, gap: int, every_frame: bool = False) -> tuple[int, int]:
     """For each box of every `gap`-th frame: is the nearest vector `gap` frames later that of the same object?
 
     A box is a trial where its object is then present among at least two. A tie is a miss, and boxes with no
-    appearance (a zero vector) are left out.
+    appearance (a zero vector) are left out. Starting from `every_frame` measures the same with less noise.
 
     Returns:
         Hits and trials.
@@ -26,7 +26,7 @@ def rank1(table: BoxTable, vectors: Vectors, gap: int) -> tuple[int, int]:
     visible = vectors.any(axis=1)
     table, vectors = table.select(visible), vectors[visible]
     hits = trials = 0
-    for frame in range(0, table.length - gap, gap):
+    for frame in range(0, table.length - gap, 1 if every_frame else gap):
         now, later = table.rows(frame), table.rows(frame + gap)
         same = table.ids[now, None] == table.ids[later]
         if same.shape[1] >= 2:

@@ -44,7 +44,7 @@ class OnnxEncoder:
         self.output_name = self.session.get_outputs()[0].name
         self.fixed_batch = shape[0]
         # Few pixels at a time keep the feature maps in the processor's cache: OSNet takes 60% longer at 32 crops.
-        self.step = shape[0] or max(1, cpu_threads() * 2**16 // (height * width))
+        self.step = shape[0] or max(1, cpu_threads() * 2**17 // (height * width))
         self.channels = slice(None, None, -1 if bgr else 1)
         deviations = np.array(std, np.float32).reshape(-1, 1, 1)
         self.gain = 1 / (255 * deviations)
