@@ -51,7 +51,7 @@ def store(kind: str, key: str, entry: Mapping[str, Any]) -> None:
 
 
 def _path(kind: str, key: str) -> Path:
-    return cache_folder() / kind / f"{key}{SUFFIX}"
+    return cache_folder(kind) / f"{key}{SUFFIX}"
 
 
 def _checksum(key: str, payload: bytes) -> bytes:

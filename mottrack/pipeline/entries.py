@@ -1,12 +1,14 @@
 """How detections, embeddings and camera warps are keyed and laid out in the cache."""
 
 from dataclasses import dataclass, field
+from functools import cache as cache_result
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mottrack.data.boxes import BoxTable
+from mottrack.data.masks import pack_masks, unpack_masks
 from mottrack.data.sequence import Sequence
 from mottrack.pipeline import cache
 from mottrack.pipeline.camera import CameraMotion
@@ -28,9 +30,13 @@ def chunks(sequence: Sequence) -> list[range]:
 
 
 def footage_key(sequence: Sequence) -> str:
-    """The pictures in view."""
-    assert sequence.whole.pictures is not None
-    return digest(sequence.whole.pictures.digest, sequence.source_frames)
+    """The pictures in view, and the code that decodes them."""
+    pictures = sequence.whole.pictures
+    assert pictures is not None
+    return digest(pictures.digest, _decoder_digest(type(pictures)), sequence.source_frames)
+
+
+_decoder_digest = cache_result(source_digest)
 
 
 @dataclass
@@ -75,17 +81,12 @@ class DetectionEntries:
 
 
 def _pack(table: BoxTable) -> dict[str, Any]:
-    entry: dict[str, Any] = {name: getattr(table, name) for name in ("offsets", "boxes", "scores", "labels", "ids")}
-    if "masks" in table.extra:
-        codes = ((mask["size"], mask["counts"]) for mask in table.extra["masks"])
-        entry["masks"] = [(*map(int, size), code if isinstance(code, str) else code.decode()) for size, code in codes]
-    return entry
+    masks = {"masks": pack_masks(table.extra["masks"])} if "masks" in table.extra else {}
+    return {name: getattr(table, name) for name in ("offsets", "boxes", "scores", "labels", "ids")} | masks
 
 
 def _unpack(entry: dict[str, Any]) -> BoxTable:
-    extra = {}
-    if "masks" in entry:
-        extra["masks"] = np.array([{"size": size, "counts": code.encode()} for *size, code in entry["masks"]], object)
+    extra = {"masks": unpack_masks(entry["masks"])} if "masks" in entry else {}
     return BoxTable(entry["offsets"], entry["boxes"], entry["scores"], entry["labels"], entry["ids"], extra)
 
 
@@ -96,6 +97,7 @@ class EmbeddingEntries:
     Attributes:
         key: The digest of the embedder and the footage.
         found: The key of each entry, by the table row at which its chunk starts.
+        seconds: What embedding every frame takes.
     """
 
     key: str
@@ -107,7 +109,7 @@ class EmbeddingEntries:
         for step in dict.fromkeys((1, stride)):
             if entry := cache.load("embeddings", key := self._chunk_key(boxes, chunk, step)):
                 self.found[first_row] = key
-                self.seconds += entry["seconds"] * step / stride
+                self.seconds += entry["seconds"] * step
                 return True
         return False
 
@@ -115,7 +117,7 @@ class EmbeddingEntries:
         self, boxes: BoxTable, chunk: range, first_row: int, stride: int, vectors: NDArray[np.float32], seconds: float
     ) -> None:
         self.found[first_row] = key = self._chunk_key(boxes, chunk, stride)
-        self.seconds += seconds
+        self.seconds += seconds * stride
         rows = np.flatnonzero((boxes.frames + chunk.start) % stride == 0)
         cache.store("embeddings", key, {"rows": rows, "vectors": vectors, "seconds": seconds})
 

@@ -12,11 +12,12 @@ from typing import Any, get_args, get_origin
 
 import tomli_w
 
-from mottrack.data.files import read_text
+from mottrack.data.files import read_text, safe_name
 from mottrack.errors import InputError, suggest
 from mottrack.plugin.spec import format_spec, parse_spec
 
 FORMAT = 1
+_PRACTICAL = ("jobs", "scheduler", "out", "file")  # where and how it runs, which changes no result
 CAMERAS = ("flow", "ecc", "none")
 
 # The lowest and highest value of each numeric option.
@@ -46,6 +47,7 @@ class Experiment:
         tune: Trials of a cross-validated search for each row.
         jobs: Worker processes: by default one for each core, up to 8. 0 runs everything in this process.
         scheduler: The address of a Dask scheduler.
+        file: The experiment file that it was read from.
     """
 
     data: Any
@@ -75,6 +77,7 @@ class Experiment:
     jobs: int | None = None
     scheduler: str | None = None
     out: Path | None = None
+    file: Path | None = None
 
     def __post_init__(self) -> None:
         if self.detections and self.detector:
@@ -86,7 +89,7 @@ class Experiment:
         """The options that decide the results, as plain values."""
         values = {item.name: getattr(self, item.name) for item in fields(self)}
         values["data"] = self.data if isinstance(self.data, str) else None
-        return {name: _plain(value) for name, value in values.items() if name not in ("jobs", "scheduler", "out")}
+        return {name: _plain(value) for name, value in values.items() if name not in _PRACTICAL}
 
     def to_toml(self) -> str:
         return tomli_w.dumps({"format": FORMAT} | {k: v for k, v in self.settings().items() if v is not None})
@@ -108,6 +111,12 @@ def make_experiment(data: Any, options: Mapping[str, Any]) -> Experiment:
 
 def is_experiment_file(data: Any) -> bool:
     return isinstance(data, str | os.PathLike) and Path(data).suffix.lower() == ".toml"
+
+
+def default_folder(data: str) -> Path:
+    """Where the command line writes without ``--out``."""
+    path = Path(data).resolve()
+    return Path("runs", safe_name(path.stem if path.is_file() else path.name)).absolute()
 
 
 def locate(spec: str, folder: Path) -> str:
@@ -132,7 +141,7 @@ def _read(path: Path) -> dict[str, Any]:
         options = _convert(stored, folder)
         if not isinstance(data, str):
             raise InputError('it must name its data, as in: data = "path/to/sequences"')
-        return {"data": _locate_data(data, folder), "folder": folder, **options}
+        return {"data": _locate_data(data, folder), "folder": folder, "file": path.absolute(), **options}
     except (tomllib.TOMLDecodeError, InputError, RecursionError) as error:
         raise InputError(f"{path}: {error}") from None
 
@@ -152,7 +161,7 @@ def _convert(options: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     for key, value in options.items():
         name = key.replace("-", "_")
         name = f"{name}s" if f"{name}s" in _TYPES else name
-        if name not in _TYPES or name == "data":
+        if name not in _TYPES or name in ("data", "file"):
             raise InputError(f"There is no option {key!r}. {suggest(name, _TYPES)}")
         if value is None:
             continue

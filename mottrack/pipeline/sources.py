@@ -14,7 +14,7 @@ from mottrack.pipeline.digests import digest
 _OURS = ("mottrack", "mottrack_plugins")
 
 
-def source_digest(target: object) -> str:
+def source_digest(target: object, with_libraries: bool = True) -> str:
     """The digest of the module that defines `target`, and of the code that this imports, however indirectly.
 
     Its own package, mottrack and files outside site-packages count by their content, so that an edit to a helper is
@@ -42,8 +42,13 @@ def source_digest(target: object) -> str:
             found = {option for option in (path.parent / f"{path.name}.py", path / "__init__.py") if option.is_file()}
             unread += found - files
             files |= found
-    versions = {name: found.version for name in libraries for found in distributions(name=name)}
+    versions = {name: _version(name) for name in libraries if with_libraries}
     return digest(sorted(digest(file.read_bytes()) for file in files), versions)
+
+
+@cache
+def _version(name: str) -> str | None:
+    return next((found.version for found in distributions(name=name)), None)
 
 
 def _imports(file: Path) -> list[tuple[int, str]]:

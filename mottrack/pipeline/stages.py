@@ -88,9 +88,13 @@ def cached_embeddings(
 
 def cached_warps(sequence: Sequence, method: str = "flow") -> NDArray[np.float64]:
     """(T, 2, 3) warps from each frame's predecessor to it."""
-    warps = extract(sequence, BoxTable.from_rows(sequence.length, [], []), [], method, Models()).warps
+    warps = extract(sequence, no_boxes(sequence), [], method, Models()).warps
     assert warps is not None
     return warps
+
+
+def no_boxes(sequence: Sequence) -> BoxTable:
+    return BoxTable.from_rows(sequence.length, [], [])
 
 
 class _Camera:

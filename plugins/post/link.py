@@ -66,7 +66,9 @@ def link(
 
     chosen = np.flatnonzero(best_pairs(earlier, later, limit - cost))
     ids = tracks.ids[paths.order[paths.first]]
-    for pair in chosen[np.argsort(heads.frame[later[chosen]], kind="stable")]:  # in time order, so ids pass down a chain
+    for pair in chosen[
+        np.argsort(heads.frame[later[chosen]], kind="stable")
+    ]:  # in time order, so ids pass down a chain
         ids[later[pair]] = ids[earlier[pair]]
     linked = np.empty_like(tracks.ids)
     linked[paths.order] = ids[paths.track]

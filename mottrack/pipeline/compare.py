@@ -1,0 +1,132 @@
+"""The main job: a grid of trackers and embedders, under identical detections, to a ranked leaderboard."""
+
+import logging
+import shlex
+import shutil
+from contextlib import nullcontext
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any
+
+from mottrack.errors import PluginError
+from mottrack.pipeline.digests import digest
+from mottrack.pipeline.executors import Executor, open_executor
+from mottrack.pipeline.experiment import Experiment, make_experiment
+from mottrack.pipeline.gallery import build_gallery
+from mottrack.pipeline.jobs import Outcome, run_job
+from mottrack.pipeline.plan import Plan, make_plan
+from mottrack.pipeline.provenance import describe_run, warn_of_changes
+from mottrack.pipeline.results import Result, leaderboard_lines
+from mottrack.pipeline.run_folder import RunFolder, open_run_folder
+from mottrack.pipeline.supply import Supply
+from mottrack.pipeline.toolbox import Toolbox
+from mottrack.pipeline.worker import Failure
+from mottrack.report.leaderboard import Leaderboard
+from mottrack.scoring.statistics import rank_rows
+
+log = logging.getLogger(__name__)
+
+REPEAT_FILE = "repeat.toml"
+_RECORDS = ("leaderboard.json", "leaderboard.md", "leaderboard.csv", "run.json", "report.html", REPEAT_FILE)
+
+
+def compare(data: Any, **options: Any) -> Leaderboard:
+    """Run every combination of the given trackers, embedders and conditions on `data`, and rank them.
+
+        board = mottrack.compare("demo", trackers=["odesa"], embedders=["odesa", "histogram"])
+
+    Args:
+        data: A path, ``"demo"``, an experiment's TOML file, or a list of `Sequence` objects.
+        options: The flags of ``mottrack compare``; `Experiment` lists them. Files are written only with ``out=``.
+
+    A row whose plugin fails has an ``error`` and no scores, and the other rows are unaffected.
+    """
+    return run_experiment(make_experiment(data, options))
+
+
+def run_experiment(experiment: Experiment, command: str | None = None) -> Leaderboard:
+    """`command` is the command line to record."""
+    started = datetime.now(UTC).isoformat(timespec="seconds")
+    toolbox = Toolbox(experiment.plugins, experiment.folder, experiment.device)
+    with open_run_folder(experiment.out) if experiment.out else nullcontext() as folder:
+        with open_executor(toolbox, experiment.jobs, experiment.scheduler) as executor:
+            plan = make_plan(experiment, executor)
+            if folder:
+                tracks = (f"tracks/{row.id}/{sequence.file_name}" for row in plan.rows for sequence in plan.sequences)
+                folder.refuse_clashes([*_RECORDS, *tracks])
+            supply = Supply(plan, executor)
+            results = _run_rows(plan, supply, executor, folder)
+        run = describe_run(plan, supply, results) | {"started": started, "command": command}
+        if experiment.file and experiment.file.name == REPEAT_FILE:
+            warn_of_changes(run, experiment.file.with_name("run.json"))
+        board = Leaderboard(rank_rows(leaderboard_lines(plan, results)), run)
+        if folder:
+            _save(board, plan, folder)
+    return board
+
+
+def _run_rows(plan: Plan, supply: Supply, executor: Executor, folder: RunFolder | None) -> list[Result]:
+    results = [Result(row, supply.portions(row)) for row in plan.rows]
+    for result in results:
+        if message := supply.failure(result.row):
+            result.errors[-1] = message
+    runnable = [result for result in results if not result.errors]
+
+    def accept(result: Result, position: int, outcome: Outcome | Failure) -> None:
+        sequence = result.portions[position].sequence
+        if isinstance(outcome, Failure):
+            result.errors[position] = f"{sequence.name}: {outcome.message}"
+            return
+        text = outcome.text.encode()
+        result.outcomes[position], result.digests[position] = replace(outcome, text=""), digest(text)
+        if folder:
+            path = folder.staging / "tracks" / result.row.id / sequence.file_name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(text)
+
+    if plan.experiment.tune:
+        for result in runnable:
+            for position, outcome in enumerate(_tune(plan, supply, result, executor)):
+                accept(result, position, outcome)
+    else:
+        for network in (True, False):
+            queue = [
+                (result, position, job)
+                for result in runnable
+                if plan.appetites[result.row.method].network == network
+                for position, job in enumerate(supply.jobs(result.row))
+            ]
+            queue.sort(
+                key=lambda item: -item[2].sequence.length
+            )  # so that no worker is left with a long one at the end
+            for index, outcome in executor.map(run_job, [job for *_, job in queue], network, "Tracking"):
+                accept(*queue[index][:2], outcome)
+    for result in results:
+        if result.errors:
+            log.warning("The row %s failed. %s", result.row.id, result.error)
+            if folder:
+                shutil.rmtree(folder.staging / "tracks" / result.row.id, ignore_errors=True)
+    return results
+
+
+def _tune(plan: Plan, supply: Supply, result: Result, executor: Executor) -> list[Outcome]:
+    from mottrack.pipeline.tune import tune_row
+
+    experiment, tracker = plan.experiment, plan.choices["tracker", result.row.tracker]
+    try:
+        outcomes, result.tuned = tune_row(supply.jobs(result.row), tracker, experiment.tune, executor, experiment.seed)
+    except PluginError as error:
+        result.errors[-1] = str(error)
+        return []
+    return outcomes
+
+
+def _save(board: Leaderboard, plan: Plan, folder: RunFolder) -> None:
+    if isinstance(plan.experiment.data, str):
+        (folder.staging / REPEAT_FILE).write_text(plan.experiment.to_toml(), "utf-8", "backslashreplace")
+        board.run["repeat"] = shlex.join(["mottrack", "compare", str(folder.path / REPEAT_FILE)])
+        board.run["command"] = board.run["command"] or board.run["repeat"]
+    board.gallery = build_gallery(board.rows, plan.sequences)
+    board.save(folder.staging)
+    folder.publish()
+    board.folder = folder.path

@@ -1,0 +1,162 @@
+"""Where the calls of a run are made: in this process, in worker processes, or (see `cluster`) on Dask."""
+
+import logging
+import os
+import pickle
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from functools import partial
+from queue import SimpleQueue
+from typing import Any, Self
+
+from rich.progress import TaskID
+
+from mottrack.data.files import cache_folder
+from mottrack.devices import list_devices
+from mottrack.pipeline.toolbox import Toolbox
+from mottrack.pipeline.worker import RunError, Worker, attempt
+from mottrack.plugin.component import Choice
+from mottrack.progress import progress_bars
+
+MAX_DEFAULT_JOBS = 8  # each worker costs a second and 200 MB, which small grids do not win back
+
+Function = Callable[[Any], Any]
+
+
+class Executor:
+    """Makes the calls in this process, which suits a debugger but does not survive a crash.
+
+    Attributes:
+        slots: How many calls run at once.
+    """
+
+    slots = 1
+
+    def __init__(self, toolbox: Toolbox) -> None:
+        self.toolbox = toolbox
+        self._progress = progress_bars()
+        self._bars: dict[str, TaskID] = {}
+        self._said: set[str] = set()
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> Self:
+        self._progress.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._progress.stop()
+
+    def require(self, choices: Sequence[Choice]) -> None:
+        """Refuse workers that would run other code than these components. Those on this machine cannot."""
+
+    def map(
+        self, function: Function, items: Sequence[Any], network: bool = False, title: str = ""
+    ) -> Iterator[tuple[int, Any]]:
+        """Yields (index, result) as each call ends. A call that raised or crashed gives a `Failure`.
+
+        Every call gets its own copy of its item, so nothing that it does to it reaches another.
+
+        Args:
+            function: Defined at the top of a module.
+            network: The calls run networks, so each device takes one at a time.
+            title: The name of a progress bar.
+        """
+        bar = self._progress.add_task(title, total=len(items), visible=bool(title))
+        try:
+            for index, result in self._map(function, items, network) if items else ():
+                if isinstance(result, RunError):
+                    raise result
+                self._progress.advance(bar)
+                yield index, result
+        finally:
+            with self._lock:
+                for task in (bar, *self._bars.values()):
+                    self._progress.remove_task(task)
+                self._bars.clear()
+
+    def _map(self, function: Function, items: Sequence[Any], network: bool) -> Iterator[tuple[int, Any]]:
+        for index, item in enumerate(items):
+            yield index, attempt(unpack_and_call, self._pack(function, item), self._hear)
+
+    def _pack(self, function: Function, item: Any) -> tuple[Toolbox, bytes]:
+        return self.toolbox, pickle.dumps((function, item), pickle.HIGHEST_PROTOCOL)
+
+    def _hear(self, event: Any) -> None:
+        with self._lock:
+            if not isinstance(event, logging.LogRecord):
+                name, done, total = event
+                if name not in self._bars:
+                    self._bars[name] = self._progress.add_task(f"  {name}", total=total, completed=done)
+                self._progress.update(self._bars[name], completed=done, visible=done < total)
+            elif event.msg not in self._said:  # every worker tends to say the same
+                self._said.add(event.msg)
+                if (logger := logging.getLogger(event.name)).isEnabledFor(event.levelno):
+                    logger.handle(event)
+
+
+class LocalExecutor(Executor):
+    """Makes the calls in worker processes. With several GPUs, each of the first workers sees one of them."""
+
+    def __init__(self, toolbox: Toolbox, jobs: int | None = None) -> None:
+        super().__init__(toolbox)
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        self.slots = jobs or min(cores, MAX_DEFAULT_JOBS)
+        self._devices = len(list_devices(toolbox.device))
+        self._workers: list[Worker] = []
+        self._hire(min(self.slots, 2))  # they start up while the parent reads the data
+
+    def __exit__(self, *_: object) -> None:
+        for worker in self._workers:
+            worker.close()
+        super().__exit__()
+
+    def _hire(self, count: int) -> list[Worker]:
+        for index in range(len(self._workers), count):
+            environment = worker_environment()
+            if self._devices > 1:
+                visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+                gpus = visible.split(",") if visible else range(self._devices)
+                environment["CUDA_VISIBLE_DEVICES"] = str(gpus[index % self._devices])
+            self._workers.append(Worker(environment))
+        return self._workers[:count]
+
+    def _map(self, function: Function, items: Sequence[Any], network: bool) -> Iterator[tuple[int, Any]]:
+        workers = self._hire(min(self.slots, len(items), self._devices if network else self.slots))
+        idle: SimpleQueue[Worker] = SimpleQueue()
+        for worker in workers:
+            idle.put(worker)
+
+        def call(index: int) -> tuple[int, Any]:
+            worker = idle.get()
+            try:
+                return index, worker.call(unpack_and_call, self._pack(function, items[index]), self._hear)
+            finally:
+                idle.put(worker)
+
+        threads = ThreadPoolExecutor(len(workers))
+        try:
+            for future in as_completed(map(partial(threads.submit, call), range(len(items)))):
+                yield future.result()
+        finally:
+            threads.shutdown(wait=False, cancel_futures=True)  # calls under way end when their workers are closed
+
+
+def open_executor(toolbox: Toolbox, jobs: int | None = None, scheduler: str | None = None) -> Executor:
+    if scheduler:
+        from mottrack.pipeline.cluster import DaskExecutor
+
+        return DaskExecutor(toolbox, scheduler)
+    return Executor(toolbox) if jobs == 0 else LocalExecutor(toolbox, jobs)
+
+
+def worker_environment() -> dict[str, str]:
+    # NumPy's matrices here are small, and its idle threads would spin on the cores of the other workers.
+    return {"MOTTRACK_CACHE": str(cache_folder().absolute()), "OPENBLAS_NUM_THREADS": "1"}
+
+
+def unpack_and_call(packed: tuple[Toolbox, bytes]) -> Any:
+    toolbox, request = packed
+    _ = toolbox.registry  # imports the plugin files, which may define classes that the request holds
+    function, item = pickle.loads(request)
+    return function(item)
