@@ -12,3 +12,4 @@ MAX_ARCHIVE_RATIO = 200  # unpacked to packed size, for archives that unpack to 
 MAX_ARCHIVE_FILES = 1_000_000
 MAX_CLASSES = 5_000  # in one data set
 MAX_LABEL = 2**31 - 1
+MAX_TABLE_BYTES = 8 * 2**30  # TrackEval's tables of ids by ids, for one sequence: about 19,000 ids in all

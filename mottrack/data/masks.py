@@ -97,9 +97,8 @@ def require_masks(sequence: "Sequence", table: BoxTable) -> None:
         )
     sizes = {tuple(mask["size"][::-1]) for mask in table.extra["masks"] if mask is not None}
     if sequence.size and (other := sizes - {sequence.size}):
-        raise InputError(
-            "{} has pictures of {}x{}, but the masks are {}x{}.".format(sequence.name, *sequence.size, *other.pop())
-        )
+        (width, height), (mask_width, mask_height) = sequence.size, other.pop()
+        raise InputError(f"{sequence.name} is {width}x{height}, but the masks are {mask_width}x{mask_height}.")
 
 
 def with_masks(tracks: BoxTable, detections: BoxTable) -> BoxTable:

@@ -108,7 +108,8 @@ class TextTable:
         if len(fields) != len(self.first):
             problem = f"{len(fields)} columns, where the first row has {len(self.first)}: {self.lines[row][:60]!r}"
         elif bad := [column for column in floats if not _NUMBER.fullmatch(fields[column])]:
-            problem = f"column {bad[0] + 1} should be a number, and is {repr(fields[bad[0]][:40]) if fields[bad[0]] else 'empty'}"
+            found = repr(fields[bad[0]][:40]) if fields[bad[0]] else "empty"
+            problem = f"column {bad[0] + 1} should be a number, and is {found}"
         return InputError(f"{self.where(row)}: {problem}.")
 
 

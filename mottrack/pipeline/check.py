@@ -99,10 +99,10 @@ def _odd_labels(sequence: Sequence, truth: BoxTable) -> Iterator[str]:
     if not len(truth):
         yield "The ground truth has no box that is scored."
         return
-    labelled = np.flatnonzero(np.diff(truth.offsets))
+    labelled = np.flatnonzero(np.diff(sequence.truth().offsets))
     if len(labelled) < sequence.length / 2:
         yield (
-            f"Only {len(labelled):,} of {sequence.length:,} frames have scored boxes. Predictions in the others can "
+            f"Only {len(labelled):,} of {sequence.length:,} frames have labels. Predictions in the others can "
             "be false positives."
         )
     if len(labelled) > 2 and len(np.unique(truth.ids)) == len(truth):

@@ -15,8 +15,9 @@ from mottrack.plugin.registry import load_registry
 from mottrack.progress import progress_bars
 from mottrack.report.leaderboard import Leaderboard
 from mottrack.scoring.diagnosis import diagnose
-from mottrack.scoring.metrics import evaluate
+from mottrack.scoring.metrics import score_sequence
 from mottrack.scoring.protocols import Preprocessor
+from mottrack.scoring.resampling import MIN_UNITS
 from mottrack.scoring.rows import class_rows
 from mottrack.scoring.statistics import rank_rows
 
@@ -56,7 +57,9 @@ def score(
     def rows_under(protocol: str | None) -> list[dict[str, Any]]:
         options: dict[str, Any] = {"sequences": sequences, "split": split, "protocol": protocol, "length": length}
         opened = [one.strided(stride) for one in open_data(truth, registry=registry, needs_pictures=False, **options)]
-        rows = score_rows(opened, paths, whole_results, fast, shift=shift_frames, class_map=class_map)
+        # Intervals on few sequences need evidence from the compiled matcher. Only a comparison is worth loading it.
+        with_evidence = len(paths) > 1 and len(opened) < MIN_UNITS
+        rows = score_rows(opened, paths, whole_results, fast, with_evidence, shift=shift_frames, class_map=class_map)
         return [row | {"stride": stride, "split": split} for row in rows]
 
     try:
@@ -70,7 +73,12 @@ def score(
 
 
 def score_rows(
-    sequences: list[Sequence], results: Mapping[str, Path], whole: bool = False, fast: bool = False, **reading: Any
+    sequences: list[Sequence],
+    results: Mapping[str, Path],
+    whole: bool = False,
+    fast: bool = False,
+    with_evidence: bool = True,
+    **reading: Any,
 ) -> list[dict[str, Any]]:
     """The unranked rows of each of `results`, which are keyed by the name to show."""
     if not (labelled := [one for one in sequences if one.has_truth]):
@@ -82,9 +90,10 @@ def score_rows(
         for index, sequence in enumerate(bars.track(labelled, description="Scoring")):
             prepare = Preprocessor(sequence)
             for name in results:
-                classes = prepare(_read(files[name][index], sequence, whole, reading))
-                counts[name][sequence.name] = {key: evaluate(pairs, fast) for key, pairs in classes.items()}
-                if len(results) > 1:  # it loads the compiled matcher, which only a comparison is worth
+                tracks = _read(files[name][index], sequence, whole, reading)
+                classes = prepare(tracks)
+                counts[name][sequence.name] = score_sequence(sequence, tracks, classes, fast)
+                if with_evidence:
                     from mottrack.scoring.evidence import evidence_of
 
                     evidence[name][sequence.name] = {key: evidence_of(pairs) for key, pairs in classes.items()}
@@ -92,6 +101,7 @@ def score_rows(
     shared = {
         "embedder": None,
         "rules": rules.name,
+        "counted_by": "compiled matcher" if fast else "TrackEval",
         "frames": sum(one.length for one in labelled),
         "synthetic": any(one.synthetic for one in labelled),
     }

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,6 +42,21 @@ class Overlaps:
         matrix = np.zeros((truth.stop - truth.start, tracks.stop - tracks.start))
         matrix[self.truth_rows[pairs] - truth.start, self.track_rows[pairs] - tracks.start] = self.similarity[pairs]
         return matrix
+
+    def during(self, start: int, stop: int) -> "Overlaps":
+        """The frames from `start` up to `stop`, without copying the tables."""
+        top, left = self.truth.offsets[start], self.tracks.offsets[start]
+        pairs = slice(*self.truth_rows.searchsorted([top, self.truth.offsets[stop]]))
+        truth, tracks = (_frames_between(table, start, stop) for table in (self.truth, self.tracks))
+        return Overlaps(
+            truth, tracks, self.truth_rows[pairs] - top, self.track_rows[pairs] - left, self.similarity[pairs]
+        )
+
+
+def _frames_between(table: BoxTable, start: int, stop: int) -> BoxTable:
+    rows = slice(table.offsets[start], table.offsets[stop])
+    columns = (table.boxes, table.scores, table.labels, table.ids)
+    return BoxTable(table.offsets[start : stop + 1] - rows.start, *(column[rows] for column in columns))
 
 
 def areas(boxes: Floats) -> Floats:
@@ -96,7 +112,7 @@ def _spans(starts: Integers, stops: Integers) -> Iterator[tuple[Integers, Intege
     counts = stops - starts
     totals = np.cumsum(counts)
     edges = [0, *totals.searchsorted(np.arange(_CHUNK, counts.sum(), _CHUNK)), len(counts)]
-    for low, high in zip(edges, edges[1:], strict=False):  # noqa: RUF007
+    for low, high in pairwise(edges):
         if low < high:
             outer = np.repeat(np.arange(low, high), counts[low:high])
             yield outer, np.arange(totals[low] - counts[low], totals[high - 1]) + (stops[outer] - totals[outer])

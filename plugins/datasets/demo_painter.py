@@ -1,11 +1,11 @@
 """Renders a synthetic scene. Objects share colours and differ mostly in pattern, so colour alone confuses them."""
 
 import numpy as np
-from mottrack_plugins.datasets.demo_scene import CAR, SIZE, WORLD, Scene
 from numpy.typing import NDArray
 
 from mottrack.data.opencv import load_cv2
 from mottrack.data.pictures import Picture
+from mottrack_plugins.datasets.demo_scene import CAR, SIZE, WORLD, Scene
 
 _PALETTE = np.array(
     [(200, 55, 50), (45, 95, 185), (230, 195, 70), (55, 150, 95), (235, 232, 225), (45, 45, 55), (150, 80, 165)]

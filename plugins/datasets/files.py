@@ -4,13 +4,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from mottrack_plugins.datasets.labelled import Found, build_sequences
-from mottrack_plugins.datasets.mot import FirstFrame, Length, ProtocolOption
-
 from mottrack.data.files import list_folder
 from mottrack.data.pictures import VIDEO_SUFFIXES, find_pictures, is_picture
 from mottrack.data.sequence import Sequence
 from mottrack.data.text_formats import parse_text
+from mottrack_plugins.datasets.labelled import Found, build_sequences
+from mottrack_plugins.datasets.mot import FirstFrame, Length, ProtocolOption
 
 
 def files(

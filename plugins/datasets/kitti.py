@@ -7,8 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from mottrack_plugins.datasets.files import label_files
-from mottrack_plugins.datasets.mot import Length
 
 from mottrack.data.boxes import BoxTable
 from mottrack.data.files import list_folder, list_names, read_text
@@ -18,6 +16,8 @@ from mottrack.data.rules import Rules
 from mottrack.data.sequence import Sequence
 from mottrack.data.text_formats import parse_text, text_format
 from mottrack.errors import InputError
+from mottrack_plugins.datasets.files import label_files
+from mottrack_plugins.datasets.mot import Length
 
 CLASSES = {
     1: "car",

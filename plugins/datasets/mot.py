@@ -4,12 +4,11 @@ import configparser
 from pathlib import Path
 from typing import Annotated
 
-from mottrack_plugins.datasets.labelled import Found, Protocol, build_sequences
-
 from mottrack.data.files import list_folder, read_text
 from mottrack.data.pictures import VIDEO_SUFFIXES, check_size, find_pictures, open_pictures
 from mottrack.data.sequence import Sequence
 from mottrack.errors import InputError
+from mottrack_plugins.datasets.labelled import Found, Protocol, build_sequences
 
 ProtocolOption = Annotated[Protocol, "The scoring rules. By default they follow from the names and the labels."]
 FirstFrame = Annotated[int | None, "The number that the labels give to the first frame."]

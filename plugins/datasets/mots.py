@@ -6,10 +6,6 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
-from mottrack_plugins.datasets.files import label_files
-from mottrack_plugins.datasets.kitti import kitti_sequences, read_seqmaps
-from mottrack_plugins.datasets.labelled import build_sequences
-from mottrack_plugins.datasets.mot import Length, find_parts, sequence_folders
 
 from mottrack.data.boxes import BoxTable
 from mottrack.data.masks import require_masks
@@ -17,6 +13,10 @@ from mottrack.data.reading import check_no_overlaps, truth_table
 from mottrack.data.rules import Rules
 from mottrack.data.sequence import Sequence
 from mottrack.data.text_formats import parse_text, text_format
+from mottrack_plugins.datasets.files import label_files
+from mottrack_plugins.datasets.kitti import kitti_sequences, read_seqmaps
+from mottrack_plugins.datasets.labelled import build_sequences
+from mottrack_plugins.datasets.mot import Length, find_parts, sequence_folders
 
 IGNORE_REGION = 10
 _SUMMARY = "masks are compared; unmatched predictions more than half inside the ignore region are dropped"

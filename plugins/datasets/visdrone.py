@@ -4,8 +4,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from mottrack_plugins.datasets.kitti import kitti_sequences
-from mottrack_plugins.datasets.mot import Length
 
 from mottrack.data.boxes import BoxTable
 from mottrack.data.files import list_folder, list_names
@@ -13,6 +11,8 @@ from mottrack.data.reading import truth_table
 from mottrack.data.rules import Rules
 from mottrack.data.sequence import DEFAULT_FPS, Sequence
 from mottrack.data.text_formats import parse_text
+from mottrack_plugins.datasets.kitti import kitti_sequences
+from mottrack_plugins.datasets.mot import Length
 
 CLASSES = dict(enumerate((
     "ignored region", "pedestrian", "people", "bicycle", "car", "van", "truck", "tricycle", "awning-tricycle", "bus",
