@@ -1,3 +1,49 @@
+import shlex
+import sys
+from pathlib import Path
+from typing import Any
+
 import click
 
-command = click.Command("report")
+from mottrack.cli.options import plugin_option, sequences_option
+
+
+@click.command("report")
+@click.argument("runs", metavar="RUN...", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.option(
+    "--out",
+    type=click.Path(path_type=Path),
+    metavar="FOLDER|FILE.html",
+    help="Where to write.  [default: a single run's own folder, else runs/report]",
+)
+@click.option("--data", metavar="DATA", help="The data to score outside results on.  [default: the first run's]")
+@sequences_option
+@click.option("--split", type=click.Choice(["all", "train-half", "val-half"]), help="[default: the first run's]")
+@click.option("--same-detections", is_flag=True, help="Outside results used the run's detections: rank them together.")
+@click.option("--figures", multiple=True, type=click.Choice(["svg", "pdf", "png"]), help="Also save each chart.")
+@click.option("--video", nargs=2, metavar="ID ID", help="Also make a video of two rows, named as in tracks/.")
+@click.option("--video-sequence", metavar="NAME", help="Its sequence.  [default: where the two differ most]")
+@click.option("--gallery/--no-gallery", default=True, help="Show identity switches, with crops of the footage.")
+@plugin_option
+def command(
+    runs: tuple[Path, ...],
+    out: Path | None,
+    figures: tuple[str, ...],
+    video: tuple[str, str] | None,
+    video_sequence: str | None,
+    **options: Any,
+) -> None:
+    """Merge runs and result folders into one report.
+
+    A RUN is a folder that `compare` wrote, or a folder of anyone's result files. Rows with unlike data, detections or
+    protocols are ranked apart.
+    """
+    from mottrack.pipeline.merge import merge_runs
+    from mottrack.pipeline.merge_output import write_report
+
+    board = merge_runs(runs, **options)
+    board.run["command"] = shlex.join(["mottrack", *sys.argv[1:]])
+    written = write_report(board, runs, out, figures, video, video_sequence)
+    board.print()
+    for path in written:
+        click.echo(f"Wrote {click.format_filename(path)}")

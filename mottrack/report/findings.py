@@ -81,7 +81,8 @@ def caveats(sections: list[Section], names: Names, run: dict[str, Any]) -> list[
     if any(row.get("tuned") for row in rows):
         notes.append("Tuned rows are cross-validated: each part is scored with options found on the other parts.")
     notes += _identical_tracks(sections, names)
-    notes += [_interval_note(row) for row in rows if is_scored(row)]
+    contested = [row for section in sections if len(section.scored) > 1 for row in section.scored]
+    notes += map(_interval_note, contested or [row for row in rows if row["interval_method"]])
     return list(dict.fromkeys(map(printable, filter(None, [*notes, *run.get("notes", ())]))))
 
 

@@ -59,7 +59,7 @@ def render_page(board: "Leaderboard") -> str:
             gallery=_gallery(board, sections, by_tracks),
             notes=board.notes(),
             synthetic=any(row.get("synthetic") for row in board),
-            runs=board.run.get("runs") or [board.run],
+            runs=[*board.run.get("runs", ()), board.run],
             protocols=_protocols(board.rows, names),
             tuned={names.method(row): row["tuned"] for row in board if row.get("tuned")},
             plotly=_plotly_bundle() if drawn else "",

@@ -8,6 +8,11 @@ from typing import Any
 Row = dict[str, Any]
 
 CONTROLS = {"none": "no appearance", "random": "random vectors", "identity": "true identities"}
+_DETAILS = {
+    "protocol": (),
+    "public_filter": ("protocol",),
+    "source": ("tracker", "embedder", "cost", "post", "protocol", "data", "stride", "degradation"),
+}
 _FOLDERS = re.compile(r"(?<==)[^,=]*[/\\](?=[^,/\\])")
 
 
@@ -39,15 +44,15 @@ class Names:
         specs = {row[key] for row in rows for key in ("tracker", "embedder") if row.get(key)}
         uses = Counter(_FOLDERS.sub("", spec) for spec in specs)
         self._short = {spec: _FOLDERS.sub("", spec) for spec in specs if uses[_FOLDERS.sub("", spec)] == 1}
-        self._differ = {key for key in ("protocol", "source") if len({row.get(key) for row in rows}) > 1}
-        if any(len({row.get("public_filter") for row in rows if row.get("protocol") == protocol}) > 1
-               for protocol in {row.get("protocol") for row in rows}):  # fmt: skip
-            self._differ.add("public_filter")
+        # A detail is named only where rows would be confused without it.
+        self._details = [key for key, others in _DETAILS.items() if _varies(rows, key, others)]
+        if _varies(rows, "detections", ("data", "stride", "degradation", "protocol")) and _varies(rows, "source", ()):
+            self._details = list(dict.fromkeys([*self._details, "source"]))
 
     def tracker(self, row: Row) -> str:
         """The tracker, with whatever else was chosen for it."""
         details = [row.get("cost"), row.get("post"), "tuned" if row.get("tuned") else None]
-        details += [row.get(key) for key in sorted(self._differ)]
+        details += [row.get(key) for key in self._details]
         name, suffix = row.get("tracker") or "results", ", ".join(map(str, filter(None, details)))
         return printable(self._short.get(name, name) + (f" ({suffix})" if suffix else ""))
 
@@ -57,6 +62,12 @@ class Names:
 
     def method(self, row: Row) -> str:
         return " + ".join(filter(None, (self.tracker(row), self.embedder(row))))
+
+
+def _varies(rows: list[Row], key: str, others: tuple[str, ...]) -> bool:
+    """Whether rows that agree in `others` differ in `key`."""
+    alike = [tuple(row.get(other) for other in others) for row in rows]
+    return len(set(zip(alike, (row.get(key) for row in rows), strict=True))) > len(set(alike))
 
 
 def marks(row: Row) -> list[str]:

@@ -7,8 +7,8 @@ from typing import Any
 from mottrack.report.rows import Names, Row, marks, printable
 from mottrack.report.sections import Section
 
-SCORES = ("HOTA", "DetA", "AssA", "MOTA", "IDF1", "sMOTSA")
-ERRORS = ("IDSW", "FP", "FN")
+SCORES = ("HOTA", "DetA", "AssA", "MOTA", "IDF1", "sMOTSA", "MOTSA", "MOTSP")
+ERRORS = ("IDSW", "IDSW_devkit", "FP", "FN")
 MISSING = "-"
 
 

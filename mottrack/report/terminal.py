@@ -15,7 +15,21 @@ from mottrack.report.sections import COMBINED, Section, class_sections, headline
 from mottrack.report.tables import Column, Table, class_columns, leaderboard_table, leaderboard_tables
 
 # In a narrow terminal columns give way in this order, so that no number is ever cut. The files have them all.
-_DISPENSABLE = ("FN", "FP", "DetA", "Note", "AssA", "Headroom %", "95% interval", "MOTA", "IDSW", "IDF1", "vs leader")
+_DISPENSABLE = (
+    "MOTSP",
+    "IDSW_devkit",
+    "FN",
+    "FP",
+    "DetA",
+    "Note",
+    "AssA",
+    "Headroom %",
+    "95% interval",
+    "MOTA",
+    "IDSW",
+    "IDF1",
+    "vs leader",
+)
 _FOLDED_WIDTH = 16
 
 
