@@ -3,12 +3,12 @@
 import logging
 import shlex
 import shutil
+from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
-from mottrack.errors import PluginError
 from mottrack.pipeline.digests import digest
 from mottrack.pipeline.executors import Executor, open_executor
 from mottrack.pipeline.experiment import Experiment, make_experiment
@@ -25,6 +25,8 @@ from mottrack.report.leaderboard import Leaderboard
 from mottrack.scoring.statistics import rank_rows
 
 log = logging.getLogger(__name__)
+
+Finished = tuple[Result, int, Outcome | Failure]  # with the position of its sequence
 
 REPEAT_FILE = "repeat.toml"
 _RECORDS = ("leaderboard.json", "leaderboard.md", "leaderboard.csv", "run.json", "report.html", REPEAT_FILE)
@@ -70,37 +72,18 @@ def _run_rows(plan: Plan, supply: Supply, executor: Executor, folder: RunFolder 
     for result in results:
         if message := supply.failure(result.row):
             result.errors[-1] = message
-    runnable = [result for result in results if not result.errors]
-
-    def accept(result: Result, position: int, outcome: Outcome | Failure) -> None:
+    run = _run_tuned if plan.experiment.tune else _run_plain
+    for result, position, outcome in run(plan, supply, [result for result in results if not result.errors], executor):
         sequence = result.portions[position].sequence
         if isinstance(outcome, Failure):
             result.errors[position] = f"{sequence.name}: {outcome.message}"
-            return
+            continue
         text = outcome.text.encode()
         result.outcomes[position], result.digests[position] = replace(outcome, text=""), digest(text)
         if folder:
             path = folder.staging / "tracks" / result.row.id / sequence.file_name
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(text)
-
-    if plan.experiment.tune:
-        for result in runnable:
-            for position, outcome in enumerate(_tune(plan, supply, result, executor)):
-                accept(result, position, outcome)
-    else:
-        for network in (True, False):
-            queue = [
-                (result, position, job)
-                for result in runnable
-                if plan.appetites[result.row.method].network == network
-                for position, job in enumerate(supply.jobs(result.row))
-            ]
-            queue.sort(
-                key=lambda item: -item[2].sequence.length
-            )  # so that no worker is left with a long one at the end
-            for index, outcome in executor.map(run_job, [job for *_, job in queue], network, "Tracking"):
-                accept(*queue[index][:2], outcome)
     for result in results:
         if result.errors:
             log.warning("The row %s failed. %s", result.row.id, result.error)
@@ -109,16 +92,31 @@ def _run_rows(plan: Plan, supply: Supply, executor: Executor, folder: RunFolder 
     return results
 
 
-def _tune(plan: Plan, supply: Supply, result: Result, executor: Executor) -> list[Outcome]:
-    from mottrack.pipeline.tune import tune_row
+def _run_plain(plan: Plan, supply: Supply, results: list[Result], executor: Executor) -> Iterator[Finished]:
+    for network in (True, False):
+        queue = [
+            (result, position, job)
+            for result in results
+            if plan.appetites[result.row.method].network == network
+            for position, job in enumerate(supply.jobs(result.row))
+        ]
+        queue.sort(key=lambda item: -item[2].sequence.length)  # so that no worker is left with a long one at the end
+        for index, outcome in executor.map(run_job, [job for *_, job in queue], network, "Tracking"):
+            yield *queue[index][:2], outcome
 
-    experiment, tracker = plan.experiment, plan.choices["tracker", result.row.tracker]
-    try:
-        outcomes, result.tuned = tune_row(supply.jobs(result.row), tracker, experiment.tune, executor, experiment.seed)
-    except PluginError as error:
-        result.errors[-1] = str(error)
-        return []
-    return outcomes
+
+def _run_tuned(plan: Plan, supply: Supply, results: list[Result], executor: Executor) -> Iterator[Finished]:
+    from mottrack.pipeline.tune_rows import tune_rows
+
+    jobs = [supply.jobs(result.row) for result in results]
+    for result, tuned in zip(
+        results, tune_rows(jobs, plan.experiment.tune, executor, plan.experiment.seed), strict=True
+    ):
+        if isinstance(tuned, Failure):
+            result.errors[-1] = tuned.message
+        else:
+            outcomes, result.tuned = tuned
+            yield from ((result, position, outcome) for position, outcome in enumerate(outcomes))
 
 
 def _save(board: Leaderboard, plan: Plan, folder: RunFolder) -> None:

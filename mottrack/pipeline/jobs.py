@@ -24,7 +24,7 @@ from mottrack.pipeline.models import uses_device
 from mottrack.pipeline.posts import PostContext, apply_post, split_chain
 from mottrack.pipeline.toolbox import Toolbox
 from mottrack.scoring.evidence import evidence_of
-from mottrack.scoring.metrics import evaluate
+from mottrack.scoring.metrics import score_sequence
 from mottrack.scoring.protocols import prepare
 
 
@@ -111,7 +111,7 @@ class Job:
     def finish(self, tracks: BoxTable, counts: dict[str, Any]) -> Outcome:
         with self._timing("score"):
             classes = prepare(self.sequence, tracks) if self.sequence.has_truth else {}
-            scores = {name: evaluate(overlaps) for name, overlaps in classes.items()}
+            scores = score_sequence(self.sequence, tracks, classes) if classes else {}
             evidence = {name: evidence_of(overlaps) for name, overlaps in classes.items()}
         return Outcome(format_tracks(self.sequence, tracks), scores, evidence, counts, dict(self.seconds))
 

@@ -1,5 +1,6 @@
 """Everything that is settled before any work: the data, the rows, and that each row can run."""
 
+import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -24,6 +25,9 @@ from mottrack.pipeline.worker import Failure
 from mottrack.plugin.component import Choice
 from mottrack.plugin.entry import Weights
 from mottrack.report.rows import listed
+from mottrack.scoring.diagnosis import diagnose
+
+log = logging.getLogger(__name__)
 
 MAX_ROWS = 10_000
 
@@ -198,4 +202,6 @@ def _read(experiment: Experiment, sequence: Sequence) -> BoxTable:
     else:
         raise InputError(f"{sequence.name} has no det/det.txt. Give --detections FOLDER, or --detector SPEC.")
     require_masks(sequence, detections)
+    if suspicion := diagnose(sequence, detections):
+        log.warning("Detections of %s", suspicion)
     return detections
