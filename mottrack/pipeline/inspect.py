@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from mottrack.data.boxes import BoxTable
-from mottrack.data.rows import repeats
 from mottrack.data.sequence import Sequence
 from mottrack.devices import numerics
 from mottrack.errors import InputError, suggest
@@ -133,8 +132,9 @@ def _one_class(sequence: Sequence, names: set[str]) -> BoxTable:
     truth = sequence.truth()
     labels = [label for label, name in sequence.class_names.items() if name.lower() in names]
     table = truth.select(np.isin(truth.labels, labels) & ~truth.extra["region"])
-    if repeats(table.frames, table.ids).any():  # each class numbers its own objects
-        table = replace(table, ids=table.ids * len(labels) + np.searchsorted(sorted(labels), table.labels))
+    objects, numbers = np.unique(np.column_stack([table.labels, table.ids]), axis=0, return_inverse=True)
+    if len(objects) > len(np.unique(table.ids)):  # each class numbers its own objects
+        table = replace(table, ids=numbers.ravel())
     return replace(table, labels=np.zeros_like(table.labels))
 
 

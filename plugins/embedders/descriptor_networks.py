@@ -4,8 +4,9 @@ from pathlib import Path
 
 from kornia.color import RgbToGrayscale
 from kornia.feature import HardNet, SOSNet, TFeat
-from mottrack_plugins.embedders.checkpoints import load_strictly, read_state
 from torch import nn
+
+from mottrack_plugins.embedders.checkpoints import load_strictly, read_state
 
 
 def descriptor(name: str, path: Path) -> nn.Module:

@@ -3,11 +3,10 @@
 from dataclasses import replace
 from typing import Annotated, Any
 
+from mottrack import Weights
 from mottrack_plugins.embedders.network import Encoder, Half, network_embedder
 from mottrack_plugins.embedders.sources import file_weights, hub_file, local_file
 from mottrack_plugins.odesa.embedder import chosen_weights, odesa
-
-from mottrack import Weights
 
 # The authors' weights, as mirrored in the hub repository kornia/NETWORK: the file, and what it was trained on.
 _PUBLISHED = {

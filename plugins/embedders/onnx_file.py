@@ -3,11 +3,10 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from mottrack_plugins.embedders.network import IMAGENET, Encoder
-from mottrack_plugins.embedders.sources import file_weights, local_file
-
 from mottrack import Weights
 from mottrack.errors import InputError
+from mottrack_plugins.embedders.network import IMAGENET, Encoder
+from mottrack_plugins.embedders.sources import file_weights, local_file
 
 # The mean and standard deviation of pixels in 0..1.
 _SCALES = {"imagenet": IMAGENET, "unit": ((0.0,), (1.0,)), "signed": ((0.5,), (0.5,)), "raw": ((0.0,), (1 / 255,))}

@@ -3,11 +3,10 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from mottrack_plugins.embedders.network import Encoder, Half, network_embedder
-from mottrack_plugins.embedders.sources import file_weights, hub_file, local_file
-
 from mottrack import Weights
 from mottrack.errors import InputError
+from mottrack_plugins.embedders.network import Encoder, Half, network_embedder
+from mottrack_plugins.embedders.sources import file_weights, hub_file, local_file
 
 _NETWORKS = "mottrack_plugins.embedders.reid_networks"
 _SIZE = (256, 128)

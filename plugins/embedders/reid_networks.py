@@ -5,12 +5,12 @@ from pathlib import Path
 from types import ModuleType
 
 import torch
-from mottrack_plugins.embedders.checkpoints import load_strictly, read_state
-from mottrack_plugins.embedders.network import IMAGENET
-from mottrack_plugins.embedders.torch_encoder import Standardise
 from torch import nn
 
 from mottrack.errors import InputError
+from mottrack_plugins.embedders.checkpoints import load_strictly, read_state
+from mottrack_plugins.embedders.network import IMAGENET
+from mottrack_plugins.embedders.torch_encoder import Standardise
 
 _WIDTHS = {16: "x0_25", 32: "x0_5", 48: "x0_75", 64: "x1_0"}  # by the channels of the first layer
 

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import xxhash
-from mottrack_plugins.embedders.network import Encoder, Half
-from mottrack_plugins.embedders.sources import disable_hub_telemetry, file_weights, hub_file
 
 from mottrack import Weights
 from mottrack.data.files import cache_folder, write_atomically
 from mottrack.devices import resolve_device
 from mottrack.errors import InputError
+from mottrack_plugins.embedders.network import Encoder, Half
+from mottrack_plugins.embedders.sources import disable_hub_telemetry, file_weights, hub_file
 
 Side = Annotated[int | None, "of the crop; by default the model's own, but 224 for DINOv2, whose own is 518"]
 
@@ -35,10 +35,11 @@ def timm(
     if min(size) < 1:
         raise InputError("The timm embedder needs a positive height and width.")
 
-    from mottrack_plugins.embedders.checkpoints import load_strictly, read_state
-    from mottrack_plugins.embedders.torch_encoder import Standardise, TorchEncoder
     from timm import create_model
     from torch import nn
+
+    from mottrack_plugins.embedders.checkpoints import load_strictly, read_state
+    from mottrack_plugins.embedders.torch_encoder import Standardise, TorchEncoder
 
     sized = {"img_size": size} if config["fixed_input_size"] else {}
     backbone = create_model(_name(model), pretrained=False, num_classes=0, **sized)

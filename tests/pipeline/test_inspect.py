@@ -6,6 +6,9 @@ from click.testing import CliRunner
 from PIL import Image
 
 from mottrack.cli.main import main
+from mottrack.data.boxes import BoxTable
+from mottrack.data.pictures import open_pictures
+from mottrack.data.sequence import Sequence
 from mottrack.errors import InputError
 from mottrack.pipeline.inspect import inspect
 
@@ -91,6 +94,16 @@ def test_visibility_and_the_limit_on_pairs(scene):
     assert row["same"]["pairs"] + row["different"]["pairs"] == 45
     assert "random 10 boxes" in inspection.to_markdown()
     assert list(inspection.figures()) == ["retrieval", "distances", "manifold"]
+
+
+def test_classes_are_kept_apart_unless_named_together(scene):
+    boxes = [[20, 20, 40, 60], [70, 20, 90, 60], [120, 20, 140, 60]] * 2
+    truth = BoxTable.from_rows(FRAMES, [0, 0, 0, 1, 1, 1], boxes, labels=[1, 1, 2] * 2, ids=[1, 2, 1] * 2)
+    pictures = open_pictures(scene / "img1")
+    mixed = Sequence("mixed", FRAMES, 10, class_names={1: "car", 2: "van"}, pictures=pictures, truth_source=truth)
+    for classes, trials, different in (((), 2, 4), (("Car", "van"), 3, 12)):
+        (row,) = inspect([mixed], "histogram", classes=classes, samples=0).rows
+        assert (row["rank1"][0]["hits"], row["same"]["pairs"], row["different"]["pairs"]) == (trials, 3, different)
 
 
 def test_the_command_writes_tables_plots_and_json(scene, tmp_path):
