@@ -7,6 +7,8 @@ from importlib import import_module
 from typing import Any
 
 _HOMES = {
+    "Detections": "pipeline.detector_protocol",
+    "Frame": "pipeline.detector_protocol",
     "Entry": "plugin.entry",
     "MottrackError": "errors",
     "Range": "plugin.options",
@@ -17,7 +19,10 @@ _HOMES = {
     "create_embedder": "pipeline.embedders",
     "create_tracker": "pipeline.trackers",
     "hookimpl": "plugin.hooks",
+    "inspect": "pipeline.inspect",
+    "load_registry": "plugin.registry",
     "score": "pipeline.score",
+    "track": "pipeline.track_video",
     "tune": "pipeline.tune",
 }
 __all__ = list(_HOMES)

@@ -41,9 +41,9 @@ def main() -> None:
 
     Start with: mottrack compare demo
     """
-    logger = logging.getLogger("mottrack")
-    logger.handlers = [_Stderr()]
-    logger.setLevel(logging.INFO)
+    for logger in map(logging.getLogger, ("mottrack", "mottrack_plugins")):
+        logger.handlers = [_Stderr()]
+        logger.setLevel(logging.INFO)
 
 
 class _Stderr(logging.Handler):

@@ -1,0 +1,21 @@
+"""The tracking engine, and the parts that recipes and costs are written with. Importing these needs no numba."""
+
+from mottrack.engine.lifecycle import Lifecycle, confirm_by_hits, show_by_streak
+from mottrack.engine.motion import (
+    BOOSTTRACK_MOTION,
+    BOTSORT_MOTION,
+    DEEPSORT_MOTION,
+    NO_MOTION,
+    SORT_MOTION,
+    Motion,
+    Noise,
+)
+from mottrack.engine.network import Network
+from mottrack.engine.pairs import Detections, Pairs, Tracks, Values
+from mottrack.engine.recipe import FALSE_ACCEPT_RATE, Boost, Memory, Recipe, Stage, declare_cost
+
+__all__ = [
+    "BOOSTTRACK_MOTION", "BOTSORT_MOTION", "DEEPSORT_MOTION", "FALSE_ACCEPT_RATE", "NO_MOTION", "SORT_MOTION", "Boost",
+    "Detections", "Lifecycle", "Memory", "Motion", "Network", "Noise", "Pairs", "Recipe", "Stage", "Tracks", "Values",
+    "confirm_by_hits", "declare_cost", "show_by_streak",
+]  # fmt: skip

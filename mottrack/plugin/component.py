@@ -16,6 +16,12 @@ from mottrack.plugin.spec import format_spec
 # Kinds that are plain functions, and how many inputs precede their options.
 _INPUT_COUNTS = {"cost": 1, "filter": 2, "post": 2, "dataset": 1}
 
+# Options that the core gives to every component of a kind.
+_SHARED_OPTIONS = {
+    "tracker": [Option("classes", str, "separate", help="separate, ignore, or groups such as car+truck/person+rider")],
+    "cost": [Option("limit", float, None, optional=True, help="a pair must cost less; overrides the cost's own limit")],
+}
+
 
 @dataclass(frozen=True)
 class Component:
@@ -31,6 +37,10 @@ class Component:
     @cached_property
     def factory(self) -> Callable[..., Any]:
         return self.load(self.entry.target)
+
+    @cached_property
+    def signature(self) -> inspect.Signature:
+        return inspect.signature(self.factory)
 
     @cached_property
     def options(self) -> dict[str, Option]:
@@ -52,9 +62,15 @@ class Component:
             message += f'\nIn a checkout of mottrack, run: pip install ".[{self.entry.extra}]"'
         return PluginError(message)
 
-    def choose(self, given: Mapping[str, Any], shared: Mapping[str, Option] | None = None) -> "Choice":
-        """Check and convert `given`. `shared` holds options that the core adds to every component of a kind."""
-        options = {**(shared or {}), **self.options}
+    @property
+    def all_options(self) -> dict[str, Option]:
+        """Its own options, then those that every component of its kind has."""
+        shared = {option.name: option for option in _SHARED_OPTIONS.get(self.kind, ())}
+        return self.options | {name: option for name, option in shared.items() if name not in self.options}
+
+    def choose(self, given: Mapping[str, Any]) -> "Choice":
+        """Check and convert `given`."""
+        options = self.all_options
         values = {name: option.default for name, option in options.items()}
         for name, value in given.items():
             if name not in options:
@@ -83,9 +99,9 @@ class Choice:
 
     def bind(self, **supplied: Any) -> "partial[Any]":
         """The factory with its options filled in, and those of `supplied` that it names."""
-        factory = self.component.factory
-        named = inspect.signature(factory).parameters
-        return partial(factory, **{key: value for key, value in {**self.options, **supplied}.items() if key in named})
+        named = self.component.signature.parameters
+        arguments = {key: value for key, value in {**self.options, **supplied}.items() if key in named}
+        return partial(self.component.factory, **arguments)
 
     def create(self, **supplied: Any) -> Any:
         try:

@@ -18,7 +18,8 @@ class Entry:
         summary: One line for ``mottrack list``.
         reference: The paper or page that defines it.
         trained_on: What its default weights were trained on.
-        needs: What it needs to run, for people to read: ``"embeddings"``, ``"weights"``, ``"pictures"``.
+        needs: What it needs to run, such as ``"embeddings"`` or ``"weights"``. A detector is given what it lists
+            of ``"pictures"``, ``"truth"``, ``"public"`` and ``"previous"``.
         extra: The pip extra of mottrack that installs its libraries.
         version: Raise it when results change for a reason that the source does not show.
         weights: Takes the resolved options as a dict and returns `Weights`, without loading a network.

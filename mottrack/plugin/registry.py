@@ -18,7 +18,6 @@ from mottrack.errors import InputError, PluginError, suggest
 from mottrack.plugin import hooks
 from mottrack.plugin.component import Choice, Component
 from mottrack.plugin.entry import Entry
-from mottrack.plugin.options import Option
 from mottrack.plugin.spec import parse_spec
 
 log = logging.getLogger(__name__)
@@ -83,12 +82,10 @@ class Registry:
             raise PluginError(f"The {kind} {name!r} is provided by {providers}. Rename or remove one.")
         return found[0]
 
-    def choose(
-        self, kind: str, spec: str, options: Mapping[str, Any] | None = None, shared: Mapping[str, Option] | None = None
-    ) -> Choice:
+    def choose(self, kind: str, spec: str, options: Mapping[str, Any] | None = None) -> Choice:
         """Resolve a SPEC. `options` override those in its text."""
         name, given = parse_spec(spec)
-        return self.find(kind, name).choose({**given, **(options or {})}, shared)
+        return self.find(kind, name).choose({**given, **(options or {})})
 
 
 @cache

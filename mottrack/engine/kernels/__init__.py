@@ -1,0 +1,1 @@
+"""The compiled arithmetic. `step.advance` runs a recipe's program by calling the other modules."""

@@ -1,0 +1,59 @@
+"""Checks and converts what callers pass to a tracker."""
+
+from typing import Any
+
+import numpy as np
+
+from mottrack.engine.kernels.layout import NO_FRAMES, Array
+from mottrack.engine.kernels.lifecycle import MAX_COORDINATE
+from mottrack.errors import InputError
+
+
+def as_array(values: Any, dtype: type, name: str) -> Array:
+    """A C-ordered array from an array, a list, or a torch tensor on any device."""
+    if type(values) is not np.ndarray and hasattr(values, "detach"):
+        values = values.detach().cpu().double()
+    try:
+        return np.ascontiguousarray(values, dtype)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"{name} must be an array of numbers: {error}") from None
+
+
+def as_boxes(values: Any, name: str = "boxes") -> Array:
+    boxes = as_array(values, np.float64, name)
+    if boxes.ndim == 2 and boxes.shape[1] == 4:
+        return boxes
+    if len(boxes) == 0:
+        return NO_FRAMES.boxes
+    raise InputError(f"{name} must have the shape (N, 4), holding x1, y1, x2, y2; got {boxes.shape}.")
+
+
+def as_column(values: Any, dtype: type, count: int, name: str) -> Array:
+    column = as_array(values, dtype, name)
+    if column.ndim == 1 and len(column) == count:
+        return column
+    if column.shape == (count, 1):
+        return column[:, 0]
+    raise InputError(f"{name} must have the shape ({count},), one for each box; got {column.shape}.")
+
+
+def as_embeddings(values: Any, count: int) -> Array:
+    vectors = as_array(values, np.float32, "embeddings")
+    if vectors.ndim != 2 or len(vectors) != count or not vectors.shape[1]:
+        raise InputError(f"embeddings must have the shape ({count}, E), one row for each box; got {vectors.shape}.")
+    return vectors
+
+
+def as_warps(values: Any, count: int) -> Array:
+    warps = as_array(values, np.float64, "warp")
+    if warps.shape[-2:] != (2, 3) or warps.size != 6 * count or not np.isfinite(warps).all():
+        raise InputError(f"A warp is a finite (2, 3) matrix, one for each frame; got the shape {warps.shape}.")
+    return warps.reshape(count, 2, 3)
+
+
+def describe_bad_row(box: Array, score: float) -> str:
+    if not (np.abs(box) <= MAX_COORDINATE).all():
+        return f"the box {box.tolist()} is not finite, or lies beyond {MAX_COORDINATE:.0e} pixels"
+    if box[2] < box[0] or box[3] < box[1]:
+        return f"the box {box.tolist()} has swapped corners; boxes are x1, y1, x2, y2, not x, y, width, height"
+    return "the embedding is not finite" if np.isfinite(score) else f"the score is {score}"

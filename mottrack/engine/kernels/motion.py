@@ -1,0 +1,127 @@
+"""The constant-velocity Kalman filter, one axis at a time, and camera motion."""
+
+import math
+
+from mottrack.engine.kernels.jit import kernel
+from mottrack.engine.kernels.layout import AREA_ASPECT, ASPECT_HEIGHT, BY_HEIGHT, BY_WIDTH, RECENT, Array, Record
+
+_TINY = 1e-6
+Measurement = tuple[float, float, float, float, float]
+
+
+@kernel
+def measure(x1: float, y1: float, x2: float, y2: float, score: float, form: int) -> Measurement:
+    x, y, width, height = (x1 + x2) / 2, (y1 + y2) / 2, x2 - x1, y2 - y1
+    if form == AREA_ASPECT:
+        return x, y, width * height, width / height, score
+    return x, y, width / height if form == ASPECT_HEIGHT else width, height, score
+
+
+@kernel
+def place_box(track: Record, form: int) -> None:
+    """Set the track's box from its filter."""
+    axes, box = track.axes, track.box
+    width, height = max(axes[2].value, _TINY), max(axes[3].value, _TINY)
+    if form == AREA_ASPECT:
+        width, height = math.sqrt(width * height), math.sqrt(width / height)
+    elif form == ASPECT_HEIGHT:
+        width *= height
+    box.x1, box.x2 = axes[0].value - width / 2, axes[0].value + width / 2
+    box.y1, box.y2 = axes[1].value - height / 2, axes[1].value + height / 2
+
+
+@kernel
+def _unit(noise: Record, box: Record) -> float:
+    """The square of the length in which this axis's noise is given."""
+    length = box.x2 - box.x1 if noise.scale == BY_WIDTH else box.y2 - box.y1 if noise.scale == BY_HEIGHT else 1.0
+    return length * length
+
+
+@kernel
+def start_filter(track: Record, values: Measurement, settings: Record) -> None:
+    for index in range(settings.axes):
+        axis, noise = track.axes[index], settings.noise[index]
+        unit = _unit(noise, track.box)
+        axis.value, axis.velocity, axis.covariance, axis.surprise = values[index], 0.0, 0.0, 0.0
+        axis.variance, axis.velocity_variance = noise.first_position * unit, noise.first_velocity * unit
+        axis.spread = axis.variance + noise.measurement * unit
+        track.saved[index] = axis
+
+
+@kernel
+def predict_filter(track: Record, settings: Record, learned: Record, lost: bool) -> None:
+    for index in range(settings.axes):
+        axis, noise = track.axes[index], settings.noise[index]
+        unit = _unit(noise, track.box)
+        if lost:
+            axis.velocity *= noise.kept_when_lost
+        if 2 <= index <= 3 and axis.value + axis.velocity <= 0.0:
+            axis.velocity = 0.0
+        axis.value += axis.velocity
+        process = unit * learned.process[index]
+        axis.variance += 2 * axis.covariance + axis.velocity_variance + noise.position * process
+        axis.covariance += axis.velocity_variance
+        axis.velocity_variance += noise.velocity * process
+        axis.spread = axis.variance + noise.measurement * unit * learned.measurement[index]
+    place_box(track, settings.form)
+
+
+@kernel
+def correct_filter(track: Record, values: Measurement, noise_factor: float, settings: Record, learned: Record) -> None:
+    for index in range(settings.axes):
+        axis, noise = track.axes[index], settings.noise[index]
+        measurement = noise.measurement * _unit(noise, track.box) * learned.measurement[index]
+        precision = 1.0 / (axis.variance + measurement * noise_factor * noise_factor)
+        innovation = values[index] - axis.value
+        gain, velocity_gain = axis.variance * precision, axis.covariance * precision
+        axis.value += gain * innovation
+        axis.velocity += velocity_gain * innovation
+        axis.velocity_variance -= velocity_gain * axis.covariance
+        axis.variance *= 1.0 - gain
+        axis.covariance *= 1.0 - gain
+    place_box(track, settings.form)
+
+
+@kernel
+def replay_gap(track: Record, detection: Record, settings: Record, learned: Record) -> None:
+    """OC-SORT's re-update: go back to the last match, and feed the filter a straight path across the gap."""
+    for index in range(settings.axes):
+        track.axes[index] = track.saved[index]
+    a, b = track.last, detection.box
+    for step in range(track.misses):
+        t = (step + 1) / (track.misses + 1)
+        x1, y1 = a.x1 + t * (b.x1 - a.x1), a.y1 + t * (b.y1 - a.y1)
+        x2, y2 = a.x2 + t * (b.x2 - a.x2), a.y2 + t * (b.y2 - a.y2)
+        values = measure(x1, y1, x2, y2, track.score + t * (detection.score - track.score), settings.form)
+        predict_filter(track, settings, learned, step < 0)
+        correct_filter(track, values, 1.0, settings, learned)
+    predict_filter(track, settings, learned, track.misses < 0)
+
+
+@kernel
+def _warp_box(box: Record, warp: Array, zoom: float) -> None:
+    x, y = (box.x1 + box.x2) / 2, (box.y1 + box.y2) / 2
+    x, y = warp[0, 0] * x + warp[0, 1] * y + warp[0, 2], warp[1, 0] * x + warp[1, 1] * y + warp[1, 2]
+    width, height = zoom * (box.x2 - box.x1), zoom * (box.y2 - box.y1)
+    box.x1, box.y1, box.x2, box.y2 = x - width / 2, y - height / 2, x + width / 2, y + height / 2
+
+
+@kernel
+def warp_track(track: Record, warp: Array, form: int) -> None:
+    """Move a track with the camera. Boxes stay upright, and the variances are left as they are."""
+    a, b, c, d = warp[0, 0], warp[0, 1], warp[1, 0], warp[1, 1]
+    zoom = math.sqrt(abs(a * d - b * c))
+    third = zoom * zoom if form == AREA_ASPECT else 1.0 if form == ASPECT_HEIGHT else zoom
+    fourth = 1.0 if form == AREA_ASPECT else zoom
+    for axes in (track.axes, track.saved):
+        x, y = axes[0], axes[1]
+        x.value, y.value = a * x.value + b * y.value + warp[0, 2], c * x.value + d * y.value + warp[1, 2]
+        x.velocity, y.velocity = a * x.velocity + b * y.velocity, c * x.velocity + d * y.velocity
+        axes[2].value *= third
+        axes[2].velocity *= third
+        axes[3].value *= fourth
+        axes[3].velocity *= fourth
+    _warp_box(track.last, warp, zoom)
+    for index in range(RECENT):
+        _warp_box(track.recent[index], warp, zoom)
+    place_box(track, form)

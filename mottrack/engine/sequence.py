@@ -1,0 +1,112 @@
+"""Runs any tracker over a frame or a sequence, and checks what a third party's returns."""
+
+from collections.abc import Iterable
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+
+from mottrack.data.boxes import BoxTable
+from mottrack.engine.kernels.layout import Array
+from mottrack.engine.protocol import Tracked, Tracker, inputs_of
+from mottrack.engine.tracker import RecipeTracker
+from mottrack.errors import MottrackError, PluginError
+
+
+def track_frame(
+    tracker: Tracker, boxes: Array, scores: Array, labels: Array, embeddings: Array | None = None,
+    warp: Array | None = None, public: Array | None = None, image: Array | None = None,
+) -> Tracked:  # fmt: skip
+    """Call `update` with the inputs that the tracker asks for. The result has scores and labels."""
+    wanted = inputs_of(tracker)
+    extras = {"warp": warp, "public": public, "image": image}
+    extras = {name: value for name, value in extras.items() if name in wanted and value is not None}
+    if isinstance(tracker, RecipeTracker):
+        return tracker.update(boxes, scores, labels, embeddings, **extras)
+    name = type(tracker).__qualname__
+    try:
+        # Copies, so that a tracker may write to its input and still change nothing for the others.
+        vectors = None if embeddings is None else embeddings.copy()
+        return _checked(tracker.update(boxes.copy(), scores.copy(), labels.copy(), vectors, **extras), scores, labels)
+    except MottrackError:
+        raise
+    except Exception as error:
+        raise PluginError(f"The tracker {name} failed: {type(error).__name__}: {error}") from error
+
+
+def _checked(tracked: Any, scores: Array, labels: Array) -> Tracked:
+    ids, rows = _integers(tracked.ids, "ids"), _integers(tracked.rows, "rows")
+    boxes = np.array(tracked.boxes, np.float64) if len(ids) else np.zeros((0, 4))
+    if boxes.shape != (len(ids), 4) or rows.shape != ids.shape:
+        raise ValueError(f"it gave {len(ids)} ids, {len(rows)} rows and boxes of shape {boxes.shape}")
+    if not np.isfinite(boxes).all() or (boxes[:, 2:] < boxes[:, :2]).any():
+        raise ValueError("it gave a box that is not finite, or has swapped corners")
+    if len(set(ids.tolist())) < len(ids) or (ids < 0).any():
+        raise ValueError(f"it gave one id twice, or a negative one: {ids.tolist()}")
+    if (rows < -1).any() or (rows >= len(scores)).any():
+        raise ValueError(f"it gave the rows {rows.tolist()} for {len(scores)} detections")
+    own_scores, own_labels = getattr(tracked, "scores", None), getattr(tracked, "labels", None)
+    return Tracked(
+        ids,
+        boxes,
+        rows,
+        np.append(scores, 1.0)[rows] if own_scores is None else np.array(own_scores, np.float64).reshape(len(ids)),
+        np.append(labels, -1)[rows] if own_labels is None else _integers(own_labels, "labels").reshape(len(ids)),
+    )
+
+
+def _integers(values: Any, name: str) -> Array:
+    array = np.asarray(values)
+    if array.ndim != 1 or (array != np.round(array)).any():
+        raise ValueError(f"its {name} are not a list of whole numbers")
+    return array.astype(np.int64)
+
+
+def track_sequence(
+    tracker: Tracker,
+    detections: BoxTable,
+    *,
+    embeddings: Array | None = None,
+    warps: Array | None = None,
+    public: BoxTable | None = None,
+    images: Iterable[Array] | None = None,
+) -> BoxTable:
+    """Track every frame. ``extra["rows"]`` of the result holds each box's row in `detections`, or -1.
+
+    Args:
+        embeddings: (N, E) in the detections' row order.
+        warps: (T, 2, 3) from each frame's predecessor to it.
+    """
+    if isinstance(tracker, RecipeTracker):
+        return tracker.track(detections, embeddings, warps, public)
+    results = [Tracked(*(np.zeros(shape, np.int64) for shape in (0, (0, 4), 0, 0, 0)))]
+    for frame, image in zip(range(detections.length), repeat(None) if images is None else images, strict=False):
+        at = detections.rows(frame)
+        try:
+            tracked = track_frame(
+                tracker,
+                detections.boxes[at],
+                detections.scores[at],
+                detections.labels[at],
+                None if embeddings is None else embeddings[at],
+                None if warps is None else warps[frame],
+                None if public is None else public.boxes[public.rows(frame)],
+                image,
+            )
+        except PluginError as error:
+            raise PluginError(f"Frame {frame + 1}: {error}") from error
+        results.append(tracked._replace(rows=np.where(tracked.rows < 0, -1, tracked.rows + at.start)))
+    ids, boxes, rows, scores, labels = (np.concatenate(column) for column in zip(*results, strict=True))
+    frames = np.repeat(np.arange(len(results)) - 1, [len(tracked.ids) for tracked in results])
+    return BoxTable.from_rows(
+        detections.length, frames, boxes, scores, _filled(labels, ids, detections), ids, rows=rows
+    )
+
+
+def _filled(labels: Array, ids: Array, detections: BoxTable) -> Array:
+    """A box shown without a detection or a label takes its track's latest label."""
+    latest: dict[int, int] = {}
+    fallback = int(detections.labels[0]) if len(detections) else 1
+    for index, (track, label) in enumerate(zip(ids.tolist(), labels.tolist(), strict=True)):
+        labels[index] = latest[track] = latest.get(track, fallback) if label == -1 else label
+    return labels
