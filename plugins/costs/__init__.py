@@ -15,7 +15,7 @@ _GEOMETRY = [
 ]
 _APPEARANCE = [
     ("cosine", "Cosine distance to the track's appearance", "Wojke et al. 2017"),
-    ("odesa", "Half the Euclidean distance, blended with 1 - IoU to the last box", "Mykheievskyi et al. 2020"),
+    ("odesa", "Half the Euclidean distance, blended with 1 - IoU to the last box", "Borysenko et al. 2020"),
 ]
 
 

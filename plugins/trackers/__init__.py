@@ -10,7 +10,7 @@ _TRACKERS = [
     ("deepsort", "Appearance in a cascade, then IoU", "Wojke et al. 2017", _NEEDS),
     ("bytetrack", "High scores first, then low ones", "Zhang et al. 2022", ()),
     ("ocsort", "SORT with direction, recovery and a refitted filter", "Cao et al. 2023", ()),
-    ("odesa", "Appearance-led association; suits comparing embedders", "Mykheievskyi et al. 2020", _NEEDS),
+    ("odesa", "Appearance-led association; suits comparing embedders", "Borysenko et al. 2020", _NEEDS),
     ("botsort", "ByteTrack with camera motion and appearance", "Aharon et al. 2022", _OPTIONAL),
     ("strongsort", "DeepSORT with one global stage and score-scaled noise", "Du et al. 2023", _NEEDS),
     ("deepocsort", "OC-SORT with camera motion and adaptive appearance", "Maggiolino et al. 2023", _OPTIONAL),
