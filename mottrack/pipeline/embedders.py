@@ -1,18 +1,15 @@
 """From pictures and boxes to unit vectors, through any embedder plugin."""
 
 import time
-import zlib
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from functools import cached_property
 from itertools import accumulate, pairwise
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from mottrack.data import crops as crops_module
 from mottrack.data.crops import checked_boxes, cut_crops
 from mottrack.devices import Batcher, download, numerics, prefetch, upload
 from mottrack.errors import InputError, MottrackError, PluginError
@@ -124,14 +121,6 @@ def embed_frames(
             encoded = [embedder.encode_frames([frame[i] for frame in group]) for i, embedder in enumerate(embedders)]
             for position in range(len(group)):
                 yield [vectors[position] for vectors in encoded]
-
-
-def embedding_numerics(choice: Choice, device: str) -> str:
-    """What changes an embedder's vectors besides its own source, options and weights. For cache keys."""
-    source = Path(crops_module.__file__)
-    checksum = zlib.crc32(source.read_bytes() + source.with_name("resample.py").read_bytes())
-    takes_device = "device" in choice.bind(device=device).keywords
-    return f"{numerics(device) if takes_device else 'cpu'}, crops {checksum:08x}"
 
 
 def _groups(frames: Iterator[list[Crops]], max_crops: int, max_frames: int) -> Iterator[list[list[Crops]]]:

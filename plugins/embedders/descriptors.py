@@ -1,6 +1,7 @@
-"""Local-feature descriptors on grey 32x32 patches: their options and weights. `descriptor_networks` builds them."""
+"""Local-feature descriptors on grey 32x32 patches: HardNet, SOSNet and TFeat."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Annotated, Any
 
 from mottrack import Weights
@@ -71,8 +72,19 @@ def _descriptor(network: str, weights: str, half: bool, device: str) -> Encoder:
     if _is_bundled(network, weights):
         return odesa(weights=network, half=half, device=device)
     (file,) = _weights(network, weights).files
-    build = "mottrack_plugins.embedders.descriptor_networks:descriptor"
-    return network_embedder(build, network, file, input_size=(32, 32), device=device, half=half)
+    return network_embedder(_build, network, file, input_size=(32, 32), device=device, half=half)
+
+
+def _build(name: str, path: Path) -> Any:
+    """The patch is standardised inside each of kornia's networks."""
+    from kornia.color import RgbToGrayscale
+    from kornia.feature import HardNet, SOSNet, TFeat
+    from torch import nn
+
+    from mottrack_plugins.embedders.checkpoints import load_strictly, read_state
+
+    network = {"hardnet": HardNet, "sosnet": SOSNet, "tfeat": TFeat}[name](pretrained=False)
+    return nn.Sequential(RgbToGrayscale(), load_strictly(network, read_state(path), path))
 
 
 def _weights(network: str, weights: str) -> Weights:

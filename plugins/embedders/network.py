@@ -1,17 +1,17 @@
 """Runs a torch network as an embedder: through onnxruntime on a CPU, through torch on a GPU."""
 
-import importlib.util
 import logging
 import pkgutil
-from importlib.metadata import version
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Protocol
 
-import xxhash
 from filelock import FileLock
 
 from mottrack.data.files import cache_folder, digest_files, write_atomically
 from mottrack.devices import resolve_device
+from mottrack.pipeline.digests import digest
+from mottrack.pipeline.sources import source_digest
 
 log = logging.getLogger(__name__)
 
@@ -27,48 +27,54 @@ class Encoder(Protocol):
 
 
 def network_embedder(
-    build: str, *arguments: Any, input_size: tuple[int, int], device: str, half: bool = True, export: bool = True
+    build: Callable[..., Any],
+    *arguments: Any,
+    input_size: tuple[int, int],
+    device: str,
+    half: bool = True,
+    export: bool = True,
 ) -> Encoder:
     """What an embedder's factory returns for a torch network.
 
     On a CPU the network is exported to ONNX once and kept in the cache, so that later runs start without torch.
 
     Args:
-        build: ``"module:function"``. Given `arguments`, it returns the network with its weights loaded. The network
-            maps (N, 3, height, width) float32 RGB in 0..1 to (N, E).
-        arguments: Plain values. With the content of those that are paths, they identify the export.
+        build: A module-level function. Given `arguments`, it imports torch and returns the network with its weights
+            loaded. The network maps (N, 3, height, width) float32 RGB in 0..1 to (N, E).
+        arguments: Plain values, and weight files as `Path`. They and the source of `build` identify the export.
         input_size: Height and width.
         export: False for a network that cannot be exported with a free batch size. It runs in torch everywhere.
     """
+    if isinstance(build, str):
+        build = pkgutil.resolve_name(build)
+    if "<" in getattr(build, "__qualname__", "<"):
+        # What a closure has captured would be missing from the export's key.
+        raise TypeError("network_embedder needs a module-level function; pass what it depends on as arguments")
     device = resolve_device(device)
     if device != "cpu" or not export:
         from mottrack_plugins.embedders.torch_encoder import TorchEncoder
 
-        return TorchEncoder(pkgutil.resolve_name(build)(*arguments), input_size, device, half)
+        return TorchEncoder(build(*arguments), input_size, device, half)
 
     from mottrack_plugins.embedders.onnx_encoder import OnnxEncoder
 
-    exported = cache_folder() / "networks" / f"{_export_key(build, arguments, input_size)}.onnx"
-    exported.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(exported.with_suffix(".lock")):
-        if not exported.is_file():
+    return OnnxEncoder(_exported(build, arguments, input_size), input_size)
+
+
+def _exported(build: Callable[..., Any], arguments: tuple[Any, ...], input_size: tuple[int, int]) -> Path:
+    """The network's ONNX file in the cache, written now if it is missing or damaged."""
+    values = [digest_files([value]) if isinstance(value, Path) else repr(value) for value in arguments]
+    key = digest(build.__qualname__, values, input_size, source_digest(build), source_digest(_exported))
+    file = cache_folder() / "networks" / f"{key}.onnx"
+    checksum = file.with_suffix(".xxh128")
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(file.with_suffix(".lock")):
+        if not (file.is_file() and checksum.is_file() and checksum.read_bytes() == digest_files([file]).encode()):
             from mottrack_plugins.embedders.torch_encoder import export_onnx
 
-            network = pkgutil.resolve_name(build)(*arguments)
+            network = build(*arguments)
             log.info("Exporting the network for onnxruntime. This happens once for these weights.")
-            with write_atomically(exported) as temporary:
+            with write_atomically(file) as temporary:
                 export_onnx(network, input_size, temporary)
-    return OnnxEncoder(exported, input_size)
-
-
-def _export_key(build: str, arguments: tuple[Any, ...], input_size: tuple[int, int]) -> str:
-    """Covers the weights, the source of the package that builds the network, and that of the exporter."""
-    builder = importlib.util.find_spec(build.partition(":")[0])
-    if builder is None or builder.origin is None:
-        raise ModuleNotFoundError(f"No module holds {build!r}")
-    origin = Path(builder.origin)
-    sources = sorted(origin.parent.glob("*.py")) if builder.parent else [origin]
-    paths = [argument for argument in arguments if isinstance(argument, Path)]
-    values = [None if isinstance(argument, Path) else argument for argument in arguments]
-    contents = digest_files([Path(__file__).with_name("torch_encoder.py"), *sources]), digest_files(paths)
-    return xxhash.xxh3_128_hexdigest(ascii((build, values, input_size, version("torch"), contents)).encode())
+            checksum.write_text(digest_files([file]))
+    return file

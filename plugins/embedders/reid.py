@@ -8,7 +8,6 @@ from mottrack.errors import InputError
 from mottrack_plugins.embedders.network import Encoder, Half, network_embedder
 from mottrack_plugins.embedders.sources import file_weights, hub_file, local_file
 
-_NETWORKS = "mottrack_plugins.embedders.reid_networks"
 _SIZE = (256, 128)
 _COMBINEALL = "msmt17_combineall_256x128_amsgrad_ep150_stp60_lr0.0015_b64_fb10_softmax_labelsmooth_flip_jitter"
 _OSNET_HUB_FILES = {
@@ -27,21 +26,27 @@ def osnet(
     device: str = "auto",
 ) -> Encoder:
     (file,) = osnet_weights({"variant": variant, "weights": weights}).files
-    return network_embedder(f"{_NETWORKS}:osnet", file, variant, input_size=_SIZE, device=device, half=half)
+    return network_embedder(_build, "osnet", file, variant, input_size=_SIZE, device=device, half=half)
 
 
 def mlfn(weights: ZooFile, half: Half = True, device: str = "auto") -> Encoder:
-    return network_embedder(f"{_NETWORKS}:mlfn", local_file(weights), input_size=_SIZE, device=device, half=half)
+    return network_embedder(_build, "mlfn", local_file(weights), input_size=_SIZE, device=device, half=half)
 
 
 def hacnn(weights: ZooFile, half: Half = True, device: str = "auto") -> Encoder:
     """Its pooling reads sizes at run time, which the ONNX exporter cannot follow."""
     file = local_file(weights)
-    return network_embedder(f"{_NETWORKS}:hacnn", file, input_size=(160, 64), device=device, half=half, export=False)
+    return network_embedder(_build, "hacnn", file, input_size=(160, 64), device=device, half=half, export=False)
 
 
 def agw(weights: Annotated[Path, "a checkpoint of ReID-Survey"], half: Half = True, device: str = "auto") -> Encoder:
-    return network_embedder(f"{_NETWORKS}:agw", local_file(weights), input_size=_SIZE, device=device, half=half)
+    return network_embedder(_build, "agw", local_file(weights), input_size=_SIZE, device=device, half=half)
+
+
+def _build(name: str, *arguments: Any) -> Any:
+    from mottrack_plugins.embedders import reid_networks
+
+    return getattr(reid_networks, name)(*arguments)
 
 
 def osnet_weights(options: dict[str, Any]) -> Weights:

@@ -2,17 +2,17 @@
 
 import json
 import sys
+from contextlib import suppress
 from difflib import get_close_matches
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any
 
-import xxhash
-
 from mottrack import Weights
 from mottrack.data.files import cache_folder, write_atomically
 from mottrack.devices import resolve_device
 from mottrack.errors import InputError
+from mottrack.pipeline.digests import digest
 from mottrack_plugins.embedders.network import Encoder, Half
 from mottrack_plugins.embedders.sources import disable_hub_telemetry, file_weights, hub_file
 
@@ -72,16 +72,17 @@ def _name(model: str) -> str:
 def _config(model: str) -> dict[str, Any]:
     """timm's description of the model, kept in the cache because timm imports torch."""
     name = _name(model)
-    key = xxhash.xxh3_128_hexdigest(f"timm {version('timm')} {name}".encode())
+    key = digest("timm", version("timm"), name)
     kept = cache_folder() / "networks" / f"{key}.json"
-    if not kept.is_file():
-        disable_hub_telemetry()
-        from timm import get_pretrained_cfg, list_models, list_pretrained
+    with suppress(OSError, ValueError):  # missing or damaged
+        return dict(json.loads(kept.read_text()))
+    disable_hub_telemetry()
+    from timm import get_pretrained_cfg, list_models, list_pretrained
 
-        known = {*list_models(), *list_pretrained()}
-        if name not in known or (config := get_pretrained_cfg(name)) is None:
-            nearest = ", ".join(get_close_matches(name, known, cutoff=0))
-            raise InputError(f"timm has no model {name!r}. The nearest names are {nearest}.")
-        with write_atomically(kept) as temporary:
-            temporary.write_text(json.dumps(config.to_dict(remove_null=False)))
+    known = {*list_models(), *list_pretrained()}
+    if name not in known or (config := get_pretrained_cfg(name)) is None:
+        nearest = ", ".join(get_close_matches(name, known, cutoff=0))
+        raise InputError(f"timm has no model {name!r}. The nearest names are {nearest}.")
+    with write_atomically(kept) as temporary:
+        temporary.write_text(json.dumps(config.to_dict(remove_null=False)))
     return dict(json.loads(kept.read_text()))

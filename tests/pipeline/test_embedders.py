@@ -10,7 +10,7 @@ from PIL import Image
 from mottrack import create_embedder
 from mottrack.data.pictures import open_pictures
 from mottrack.errors import InputError, PluginError
-from mottrack.pipeline.embedders import embed_frames, embedding_numerics
+from mottrack.pipeline.embedders import embed_frames
 from mottrack.plugin.registry import load_registry
 
 PLUGIN = """
@@ -149,10 +149,3 @@ def test_an_object_that_is_no_embedder_is_refused(registry):
 def test_other_pictures_are_refused(probe, picture):
     with pytest.raises(InputError, match="uint8 RGB"):
         probe().embed(picture, BOXES)
-
-
-def test_the_key_holds_the_device_only_where_it_matters(registry):
-    network, histogram = (registry.choose("embedder", name) for name in ("osnet", "histogram"))
-    assert embedding_numerics(network, "cuda") != embedding_numerics(network, "cpu")
-    assert embedding_numerics(network, "cuda:0") == embedding_numerics(network, "cuda:1")
-    assert embedding_numerics(histogram, "cuda") == embedding_numerics(histogram, "cpu")

@@ -1,4 +1,6 @@
-import huggingface_hub
+from functools import partial
+
+import huggingface_hub.constants
 import numpy as np
 import pytest
 import torch
@@ -6,8 +8,10 @@ from kornia.feature import HardNet, SOSNet, TFeat
 
 from mottrack import create_embedder
 from mottrack.data.crops import cut_crops
+from mottrack.data.files import cache_folder
 from mottrack.errors import InputError
 from mottrack.plugin.registry import load_registry
+from mottrack_plugins.embedders.network import network_embedder
 
 NETWORKS = {
     "hardnet": (HardNet, "HardNetPP.pth"),
@@ -55,6 +59,21 @@ def test_changed_weights_are_exported_again(tmp_path, picture, boxes):
         torch.save(TFeat(pretrained=False).state_dict(), tmp_path / "same-name.pth")
         vectors.append(create_embedder("tfeat", weights=tmp_path / "same-name.pth").embed(picture, boxes))
     assert np.abs(vectors[0] - vectors[1]).max() > 0.01
+
+
+def test_a_damaged_export_is_replaced(tmp_path, picture, boxes):
+    torch.save(TFeat(pretrained=False).state_dict(), tmp_path / "tfeat.pth")
+    create = partial(create_embedder, "tfeat", weights=tmp_path / "tfeat.pth", device="cpu")
+    expected = create().embed(picture, boxes)
+    (export,) = cache_folder().glob("networks/*.onnx")
+    content = export.read_bytes()
+    export.write_bytes(content[:500_000] + bytes(50_000) + content[550_000:])
+    assert (create().embed(picture, boxes) == expected).all()
+
+
+def test_a_closure_cannot_identify_an_export():
+    with pytest.raises(TypeError, match="module-level"):
+        network_embedder(lambda: TFeat(pretrained=False), input_size=(32, 32), device="cpu")
 
 
 @pytest.mark.parametrize(
