@@ -32,6 +32,7 @@ class VideoWriter:
         path = Path(path)
         self._fps = fps
         self._count = 0
+        self._start_seconds = 0.0
         self._last_tick = -1
         # An absolute path keeps FFmpeg from reading "name:" as a protocol.
         self._file = av.open(str(path.absolute()), "w", format=container_of(path))
@@ -45,7 +46,7 @@ class VideoWriter:
         codec.color_range = ColorRange.MPEG
 
     def write(self, image: NDArray[np.uint8], seconds: float | None = None) -> None:
-        """Append a picture (H, W, 3), shown at `seconds` or else at the steady rate."""
+        """Append a picture (H, W, 3), taken at `seconds` on any clock, or else at the steady rate."""
         height, width = image.shape[:2]
         if height % 2 or width % 2:  # yuv420p holds even sizes only
             image = np.pad(image, ((0, height % 2), (0, width % 2), (0, 0)), "edge")
@@ -55,7 +56,9 @@ class VideoWriter:
             self._stream.width, self._stream.height, "yuv420p", dst_colorspace=Colorspace.ITU709
         )
         seconds = self._count / self._fps if seconds is None else seconds
-        frame.pts = self._last_tick = max(round(seconds / _TICK_SECONDS), self._last_tick + 1)
+        if not self._count:
+            self._start_seconds = seconds
+        frame.pts = self._last_tick = max(round((seconds - self._start_seconds) / _TICK_SECONDS), self._last_tick + 1)
         frame.time_base = _TICK_SECONDS
         self._file.mux(self._stream.encode(frame))
         self._count += 1

@@ -65,21 +65,27 @@ def chain_warps(warps: Warp, frames: range) -> Warp:
 
 def count_identities(warps: Warp) -> int:
     """How many frames after the first have the identity for a warp."""
-    return int((warps[1:] == np.eye(2, 3)).all(axis=(1, 2)).sum())
+    return int(is_identity(warps[1:]).sum())
+
+
+def is_identity(warps: Warp) -> Any:
+    return (warps == np.eye(2, 3)).all(axis=(-2, -1))
 
 
 def _shrink(image: Picture) -> tuple[Picture, int]:
     """A small grey copy, and how many times smaller it is."""
-    small, factor = load_cv2().cvtColor(image, load_cv2().COLOR_RGB2GRAY), 1
-    while small.size > _MOST_PIXELS and min(small.shape) > 1:
-        small, factor = _halve(small), 2 * factor
-    return small, factor
+    height, width = image.shape[:2]
+    factor = 1
+    while height * width > _MOST_PIXELS * factor**2 and min(height, width) >= 2 * factor:
+        factor *= 2
+    cv2 = load_cv2()
+    return cv2.cvtColor(_sample(image, factor), cv2.COLOR_RGB2GRAY), factor
 
 
-def _halve(grey: Picture) -> Picture:
-    """Means of 2x2 blocks, for which OpenCV has a much faster path than for other ratios."""
-    height, width = grey.shape[0] // 2, grey.shape[1] // 2
-    return load_cv2().resize(grey[: 2 * height, : 2 * width], (width, height), interpolation=load_cv2().INTER_AREA)
+def _sample(image: Picture, factor: int) -> Picture:
+    """The mean of the central 2x2 pixels of each block. Reading the others would take longer than all the rest."""
+    height, width = image.shape[0] // factor, image.shape[1] // factor
+    return load_cv2().resize(image[: factor * height, : factor * width], (width, height))
 
 
 def _fit_flow(previous: Picture, current: Picture) -> Any:
@@ -87,7 +93,7 @@ def _fit_flow(previous: Picture, current: Picture) -> Any:
     cv2 = load_cv2()
     if min(previous.shape) < 2:
         return None
-    coarse = _halve(previous)
+    coarse = _sample(previous, 2)
     # Wide spacing keeps one textured passer-by from outvoting the background.
     spacing = 0.6 * np.sqrt(coarse.size / _CORNERS)
     corners = cv2.goodFeaturesToTrack(coarse, _CORNERS, 0.002, spacing)
@@ -96,7 +102,7 @@ def _fit_flow(previous: Picture, current: Picture) -> Any:
     starts = 2 * corners.reshape(-1, 2) + 0.5
     stop = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 10, 0.03)
     ends, status, _ = cv2.calcOpticalFlowPyrLK(
-        previous, current, starts, None, winSize=(16, 16), maxLevel=3, criteria=stop
+        previous, current, starts, None, winSize=(8, 8), maxLevel=4, criteria=stop
     )
     found = status.ravel() == 1
     if found.sum() < _LEAST_INLIERS:
@@ -111,7 +117,7 @@ def _fit_ecc(previous: Picture, current: Picture) -> Any:
     cv2 = load_cv2()
     levels = [(previous, current)]
     while levels[-1][0].size > 3000 and min(levels[-1][0].shape) > 16:
-        levels.append((_halve(levels[-1][0]), _halve(levels[-1][1])))
+        levels.append((_sample(levels[-1][0], 2), _sample(levels[-1][1], 2)))
     warp = np.eye(2, 3, dtype=np.float32)
     try:
         for before, after in reversed(levels):

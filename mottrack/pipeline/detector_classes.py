@@ -52,7 +52,7 @@ class Selection:
         elif classes and classes != "all":
             self._labels = {label: _find(name, scored, "The data") for label, name in targets.items()}
         else:
-            matches = {label: _match(name, scored) for label, name in targets.items()}
+            matches = {label: match_class(name, scored) for label, name in targets.items()}
             self._labels = {label: match for label, match in matches.items() if match is not None}
         if not self._labels:
             example = next(iter(sources.values()), "all")
@@ -92,7 +92,7 @@ def _plain(name: str) -> str:
     return " ".join(name.casefold().replace("_", " ").replace("-", " ").split())
 
 
-def _match(name: str, names: Mapping[int, str]) -> int | None:
+def match_class(name: str, names: Mapping[int, str]) -> int | None:
     """The label with this name, or failing that with a synonym."""
     labels = {_plain(text): label for label, text in reversed(list(names.items()))}
     synonyms = next((group for group in _SYNONYMS if _plain(name) in group), ())
@@ -100,7 +100,7 @@ def _match(name: str, names: Mapping[int, str]) -> int | None:
 
 
 def _find(name: str, names: Mapping[int, str], owner: str) -> int:
-    label = _match(name, names)
+    label = match_class(name, names)
     if label is None:
         raise InputError(f"{owner} has no class {name!r}. {suggest(name, set(names.values()))}")
     return label

@@ -14,8 +14,8 @@ from mottrack.devices import Batcher, download, numerics, prefetch
 from mottrack.errors import InputError, MottrackError, PluginError
 from mottrack.pipeline.detector_classes import Selection
 from mottrack.pipeline.detector_protocol import NO_DETECTIONS, Detections, Frame, as_table, frame_of
-from mottrack.pipeline.embedders import _checked_image as checked_image
-from mottrack.plugin.component import Choice
+from mottrack.pipeline.embedders import checked_image
+from mottrack.plugin.component import _SHARED_OPTIONS, Choice
 from mottrack.plugin.options import Option
 from mottrack.plugin.registry import Registry, load_registry
 
@@ -31,6 +31,7 @@ SHARED_OPTIONS = {
         "classes", str, None, optional=True, help="Classes to keep, and any new names: person+car+truck:car, or all."
     ),
 }
+_SHARED_OPTIONS.setdefault("detector", list(SHARED_OPTIONS.values()))
 
 
 class Detector:
@@ -128,7 +129,7 @@ class Detector:
 
 
 def choose_detector(spec: str, registry: Registry | None = None, **options: Any) -> Choice:
-    return (registry or load_registry()).choose("detector", spec, options, SHARED_OPTIONS)
+    return (registry or load_registry()).choose("detector", spec, options)
 
 
 def create_detector(

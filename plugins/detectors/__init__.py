@@ -34,6 +34,15 @@ def mottrack_detectors() -> Iterator[Entry]:
         weights=f"{__name__}.torchvision:torchvision_weights",
     )
     yield Entry(
+        "refine",
+        f"{__name__}.refine:refine",
+        "The public boxes and those of the frame before, refined by the heads of a two-stage mmdet model.",
+        "Bergmann et al., Tracking without bells and whistles, ICCV 2019",
+        needs=("pictures", "public", "previous", "weights"),
+        extra="mmdet",
+        weights=f"{__name__}.mmdet_files:mmdet_weights",
+    )
+    yield Entry(
         "oracle",
         f"{__name__}.oracle:Oracle",
         "The labelled boxes, with seeded misses, jitter and false alarms.",

@@ -4,13 +4,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
-from mottrack_plugins.detectors.options import BatchSize, Half, frames_per_pass
-from mottrack_plugins.embedders.sources import disable_hub_telemetry, hub_file
-
-from mottrack import Weights
+from mottrack import Detections, Frame, Weights
 from mottrack.devices import resolve_device
 from mottrack.errors import InputError
-from mottrack.pipeline.detector_protocol import LOWEST_SCORE, Detections, Frame
+from mottrack.pipeline.detector_protocol import LOWEST_SCORE
+from mottrack_plugins.detectors.options import BatchSize, Half, frames_per_pass
+from mottrack_plugins.embedders.sources import disable_hub_telemetry, hub_file
 
 DEFAULT_MODEL = "PekingU/rtdetr_v2_r18vd"
 _SETTINGS = ("config.json", "preprocessor_config.json")
@@ -25,9 +24,10 @@ def hf(
 ) -> Any:
     folder = hf_weights({"model": model}).files[0].parent
     disable_hub_telemetry()
-    from mottrack_plugins.detectors.precision import speed_up_backbone
     from transformers import AutoImageProcessor, AutoModelForObjectDetection
     from transformers.utils import logging
+
+    from mottrack_plugins.detectors.precision import speed_up_backbone
 
     logging.set_verbosity_error()
     logging.disable_progress_bar()

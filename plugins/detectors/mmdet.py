@@ -4,11 +4,10 @@ import os
 from pathlib import Path
 from typing import Annotated, Any
 
-from mottrack_plugins.detectors.mmdet_files import find_config, find_weights
-from mottrack_plugins.detectors.options import BatchSize, Half, frames_per_pass
-
 from mottrack.devices import resolve_device
 from mottrack.errors import InputError
+from mottrack_plugins.detectors.mmdet_files import find_config, find_weights
+from mottrack_plugins.detectors.options import BatchSize, Half, frames_per_pass
 
 
 def mmdet(

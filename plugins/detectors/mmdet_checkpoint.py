@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from mottrack_plugins.embedders.checkpoints import read_checkpoint
 
 from mottrack.errors import InputError
+from mottrack_plugins.embedders.checkpoints import read_checkpoint
 
 # What mmengine's training logs are made of. They are saved beside the weights.
 _LOG_OBJECTS = (

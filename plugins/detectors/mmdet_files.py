@@ -8,11 +8,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from mottrack_plugins.embedders.sources import hub_file, local_file
-
 from mottrack import Weights
 from mottrack.data.files import cache_folder
 from mottrack.errors import InputError, PluginError
+from mottrack_plugins.embedders.sources import hub_file, local_file
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ import torch
 from mmcv.transforms import Compose
 from mmdet.utils import get_test_pipeline_cfg
 
-from mottrack.pipeline.detector_protocol import Frame
+from mottrack import Frame
 
 
 class MmdetInputs:

@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any
 
 import torch
+
+from mottrack import Detections, Frame
+from mottrack.errors import InputError
+from mottrack.pipeline.detector_protocol import LOWEST_SCORE
 from mottrack_plugins.detectors.mmdet_checkpoint import read_mmdet_checkpoint
 from mottrack_plugins.detectors.mmdet_files import find_config, find_weights, package_folder
 from mottrack_plugins.detectors.mmdet_ops import supply_ops
 from mottrack_plugins.detectors.precision import speed_up_backbone
-
-from mottrack.errors import InputError
-from mottrack.pipeline.detector_protocol import LOWEST_SCORE, Detections, Frame
 
 # Saved during training and not read at inference.
 _UNUSED_WEIGHTS = ("ema_", "data_preprocessor.")

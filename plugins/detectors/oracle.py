@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 import numpy as np
 
+from mottrack import Detections, Frame
 from mottrack.errors import InputError
-from mottrack.pipeline.detector_protocol import Detections, Frame
 
 
 @dataclass(frozen=True)

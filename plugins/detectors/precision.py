@@ -12,11 +12,12 @@ log = logging.getLogger(__name__)
 
 
 def speed_up_backbone(backbone: torch.nn.Module, device: str, half: bool) -> None:
-    """Store `backbone` channels-last and, on CUDA, run it in float16. It still returns float32.
+    """On CUDA and if `half`, run `backbone` channels-last in float16. It still returns float32.
 
     The heads are left alone, since float16 cannot tell pixels apart beyond 1024.
     """
-    half = half and device.startswith("cuda")
+    if not (half and device.startswith("cuda")):
+        return
     for module in backbone.modules():
         if isinstance(module, torch.nn.Conv2d):
             module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]

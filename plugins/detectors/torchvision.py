@@ -4,13 +4,12 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any
 
-from mottrack_plugins.detectors.options import BatchSize, Half, frames_per_pass
-from mottrack_plugins.embedders.sources import file_weights, local_file
-
-from mottrack import Weights
+from mottrack import Detections, Frame, Weights
 from mottrack.devices import resolve_device
 from mottrack.errors import InputError, suggest
-from mottrack.pipeline.detector_protocol import LOWEST_SCORE, Detections, Frame
+from mottrack.pipeline.detector_protocol import LOWEST_SCORE
+from mottrack_plugins.detectors.options import BatchSize, Half, frames_per_pass
+from mottrack_plugins.embedders.sources import file_weights, local_file
 
 
 def torchvision(
@@ -23,9 +22,10 @@ def torchvision(
     batch_size: BatchSize = None,
     device: str = "auto",
 ) -> Any:
+    from torchvision import models
+
     from mottrack_plugins.detectors.precision import speed_up_backbone
     from mottrack_plugins.embedders.checkpoints import load_strictly, read_state
-    from torchvision import models
 
     if model not in (known := models.list_models(models.detection)):
         raise InputError(f"torchvision has no detector {model!r}. {suggest(model, known)}")
@@ -59,7 +59,7 @@ def torchvision_weights(options: dict[str, Any]) -> Weights:
 class TorchvisionDetector:
     def __init__(self, network: Any, classes: list[str], device: str, batch_size: int) -> None:
         self.network = network
-        self.class_names = dict(enumerate(classes))
+        self.class_names = dict(enumerate(classes[1:], 1))  # 0 is the background
         self.device = device
         self.batch_size = batch_size
 
