@@ -33,7 +33,7 @@ def lower_resolution(crops: Tensor, groups: int = 8) -> Tensor:
     size = crops.shape[-1]
     result = torch.empty_like(crops)
     for group in torch.randperm(len(crops), device=crops.device).chunk(groups):
-        height, width = (size * 2 ** (torch.tensor([-1.6, -2.2]) * torch.rand(2))).round().int().tolist()
+        height, width = (64 * 2 ** (torch.tensor([-1.6, -2.2]) * torch.rand(2))).clamp_max(size).int().tolist()
         small = functional.adaptive_avg_pool2d(crops[group], (height, width))
         result[group] = functional.interpolate(small, size=(size, size), mode="bilinear")
     return result

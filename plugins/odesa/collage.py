@@ -60,15 +60,13 @@ class Collage:
         mirror = Dice(device, 2 * count, 1).mirror(self.mirrored / 2)
         x, y = mirror * (x + looseness * posed.normal(0.25)), y + looseness * posed.normal(0.05)
         half_width, angle = half_width * (looseness * posed.normal(0.3)).exp(), looseness * posed.normal(0.45)
-        to_part = affine(0 * x, 0 * x, mirror / half_width, 1 / half_height, 0 * x) @ affine(
-            0 * x, 0 * x, 1 + 0 * x, 1 + 0 * x, angle
-        )
         grid_x, grid_y = pixel_centres(size, device)
         dx, dy = grid_x - x[..., None, None], grid_y - y[..., None, None]
-        (a, b), (c, d) = to_part[..., :2, :2].permute(2, 3, 0, 1)[..., None, None]
-        u, v = a * dx + b * dy, c * dx + d * dy
-        power = _twice(part.uniform(2, 5))[..., None, None]
-        inside = u.abs() ** power + v.abs() ** power < 1
+        cos, sin, width, height = (
+            t[..., None, None] for t in (angle.cos(), angle.sin(), mirror * half_width, half_height)
+        )
+        u, v = cos / width * dx - sin / width * dy, sin / height * dx + cos / height * dy
+        inside = u.abs() ** 3 + v.abs() ** 3 < 1
         covered = inside[:, :-MARKINGS].any(dim=1)
         shown = _twice(part.chance(0.6)) & posed.chance(0.85)  # a marking may be absent, or turned away
         inside[:, -MARKINGS:] &= shown[:, -MARKINGS:, None, None]

@@ -15,8 +15,7 @@ def odesa(
 ) -> Any:
     path = find_model(weights)
     size = read_description(path).architecture.size
-    build = f"{load_model.__module__}:{load_model.__name__}"
-    return network_embedder(build, path, input_size=(size, size), device=device, half=half)
+    return network_embedder(load_model, path, input_size=(size, size), device=device, half=half)
 
 
 def chosen_weights(options: Mapping[str, Any]) -> Weights:

@@ -22,8 +22,7 @@ from mottrack_plugins.odesa.networks import build_network
 from mottrack_plugins.odesa.patches import KeypointPatches
 from mottrack_plugins.odesa.runs import Photographs, Run
 from mottrack_plugins.odesa.scenes import Scene, read_scenes
-from mottrack_plugins.odesa.tracklet_pairs import TrackletPairs
-from mottrack_plugins.odesa.tracklets import Tracklets
+from mottrack_plugins.odesa.tracklet_pairs import TrackletPairs, Tracklets
 
 log = logging.getLogger(__name__)
 

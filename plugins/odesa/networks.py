@@ -93,7 +93,7 @@ class PlusNet(nn.Module):
         super().__init__()
         self.convert = COLOURS[architecture.colour]
         self.fine = nn.Sequential(
-            _layer(3, 24, 2, kernel=4, affine=True), _layer(24, 48, 2, affine=True), _Residual(48)
+            _layer(3, 24, 2, kernel=4, affine=True), _layer(24, 48, architecture.size // 32, affine=True), _Residual(48)
         )
         self.middle = nn.Sequential(_layer(48, 96, 2, affine=True), _Residual(96))
         self.coarse = nn.Sequential(_layer(96, 128, 2, affine=True), _Residual(128), _Residual(128))
@@ -101,7 +101,7 @@ class PlusNet(nn.Module):
         self.part_positions = nn.Parameter(_stripes(self.PARTS, 16))
         self.colours = nn.Sequential(
             nn.AvgPool2d(2), _layer(3, self.COLOUR_FEATURES, kernel=1, affine=True),
-            _layer(self.COLOUR_FEATURES, self.COLOUR_FEATURES, kernel=1, affine=True), nn.AvgPool2d(2),
+            _layer(self.COLOUR_FEATURES, self.COLOUR_FEATURES, kernel=1, affine=True), nn.AvgPool2d(architecture.size // 32),
         )  # fmt: skip
         pooled = self.PARTS * (self.COLOUR_FEATURES + 48) + 128 * 4
         self.head = nn.Sequential(

@@ -1,13 +1,34 @@
 """Training pairs for adaptation: two crops of a tracklet match, and tracklets that are in view together do not."""
 
+from dataclasses import dataclass
+
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from mottrack_plugins.odesa.camera import change_light, draw_box_errors
 from mottrack_plugins.odesa.geometry import Dice, resample
-from mottrack_plugins.odesa.tracklets import Tracklets
 
 RUN = 8  # anchors come in runs of neighbouring rows, so that a batch from a long video still holds negatives
+
+
+@dataclass(frozen=True)
+class Tracklets:
+    """Crops in frame order, over all sequences.
+
+    Attributes:
+        crops: (N, size, size, 3) RGB.
+        ids: (N,) Tracklet numbers from 0.
+        frames: (N,) Counted on from one sequence to the next.
+        names, footage: Each sequence's name and `Pictures.digest`.
+    """
+
+    crops: NDArray[np.uint8]
+    ids: NDArray[np.int64]
+    frames: NDArray[np.int64]
+    names: tuple[str, ...]
+    footage: tuple[str, ...]
 
 
 class TrackletPairs:
@@ -44,7 +65,7 @@ class TrackletPairs:
 
             other = crops[torch.randperm(2 * count, device=device)]
             mask = torch.zeros_like(other[:, :1])
-            mask[..., 10:-10] = 1
+            mask[..., mask.shape[-1] // 6 : -mask.shape[-1] // 6] = 1
             colour, opacity = resample(torch.cat([other * mask, mask], 1), _passer_by(crop, self.covered)).split(
                 [3, 1], 1
             )

@@ -1,24 +1,120 @@
 """Crops of the confident tracks in unlabelled video. Nothing here reads ground truth."""
 
-from dataclasses import dataclass
+import logging
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mottrack.data.boxes import BoxTable
+from mottrack.data.crops import cut_crops
+from mottrack.data.reading import read_detections
+from mottrack.data.sequence import Sequence
+from mottrack.engine.protocol import inputs_of
+from mottrack.engine.sequence import track_sequence
+from mottrack.errors import InputError
+from mottrack.pipeline.detectors import detector_inputs
+from mottrack.pipeline.stages import cached_detections, cached_embeddings, cached_warps
+from mottrack.pipeline.trackers import create_tracker
+from mottrack.plugin.registry import Registry, load_registry
+from mottrack.progress import progress_bars
+from mottrack_plugins.odesa.model_file import read_description
+from mottrack_plugins.odesa.tracklet_pairs import Tracklets
 
-@dataclass(frozen=True)
-class Tracklets:
-    """Crops in frame order, over all sequences.
+log = logging.getLogger(__name__)
 
-    Attributes:
-        crops: (N, size, size, 3) RGB.
-        ids: (N,) Tracklet numbers from 0.
-        frames: (N,) Counted on from one sequence to the next.
-        names, footage: Each sequence's name and `Pictures.digest`.
-    """
+MAX_GAP_SECONDS = 1.0  # a track that was lost for longer may have come back on another object
+MIN_SECONDS = 0.3
+MAX_CROPS = 50_000  # 600 MB. Beyond it, frames are skipped evenly
 
-    crops: NDArray[np.uint8]
-    ids: NDArray[np.int64]
-    frames: NDArray[np.int64]
-    names: tuple[str, ...]
-    footage: tuple[str, ...]
+
+class TrackletFinder:
+    """Tracks the detections, with the help of the model in `weights`, and cuts out the tracks' boxes."""
+
+    def __init__(
+        self,
+        weights: Path,
+        tracker: str,
+        detections: Path | None,
+        detector: str | None,
+        device: str,
+        registry: Registry | None,
+    ) -> None:
+        if detections and detector:
+            raise InputError("Give --detections or --detector, not both.")
+        self._registry = registry or load_registry()
+        self._registry.choose("tracker", tracker)
+        self._detector = self._registry.choose("detector", detector) if detector else None
+        if self._detector and "truth" in detector_inputs(self._detector):
+            raise InputError(f"The detector {detector} reads ground truth, which --adapt never does.")
+        self._embedder = self._registry.choose("embedder", "odesa", {"weights": weights.absolute()})
+        self._size = read_description(weights).architecture.size
+        self._tracker, self._detections, self._device = tracker, detections, device
+
+    def collect(self, sequences: list[Sequence]) -> Tracklets:
+        for sequence in sequences:
+            if sequence.pictures is None:
+                raise InputError(f"{sequence.name} has no pictures. Choose the others with --sequences.")
+            if not (self._detections or self._detector or sequence.has_public):
+                raise InputError(f"{sequence.name} has no det/det.txt. Give --detections PATH, or --detector SPEC.")
+        with progress_bars() as bars:
+            tables = [confident_tracklets(self.track(s), s.fps) for s in bars.track(sequences, description="Tracking")]
+            stride = max(1, math.ceil(sum(map(len, tables)) / MAX_CROPS))
+            frames = list(bars.track(self._cut(sequences, tables, stride), description="Cutting crops"))
+        if not any(len(ids) >= 2 for _, ids, _ in frames):
+            raise InputError("Adaptation needs frames with two or more tracked objects, and the data has none.")
+        crops, ids, numbers = (np.concatenate(column) for column in zip(*frames, strict=True))
+        distinct, ids = np.unique(ids, return_inverse=True)
+        log.info("Learning from %d crops of %d tracklets.", len(crops), len(distinct))
+        footage = tuple(sequence.pictures.digest for sequence in sequences if sequence.pictures)
+        return Tracklets(crops, ids, numbers, tuple(sequence.name for sequence in sequences), footage)
+
+    def track(self, sequence: Sequence) -> BoxTable:
+        if self._detector:
+            boxes = cached_detections(sequence, self._detector, self._device)
+        elif self._detections:
+            boxes = sequence.view(read_detections(self._detections, sequence))[0]
+        else:
+            boxes = sequence.public()
+        tracker = create_tracker(
+            self._tracker,
+            fps=sequence.fps,
+            class_names=sequence.class_names,
+            device=self._device,
+            registry=self._registry,
+        )
+        wanted = inputs_of(tracker)
+        vectors = cached_embeddings(sequence, boxes, [self._embedder], self._device) if "embeddings" in wanted else None
+        return track_sequence(
+            tracker,
+            boxes,
+            embeddings=vectors[0] if vectors else None,
+            warps=cached_warps(sequence) if "warp" in wanted else None,
+            images=sequence.pictures if "image" in wanted else None,
+        )
+
+    def _cut(self, sequences: list[Sequence], tables: list[BoxTable], stride: int) -> Iterator[tuple[NDArray, ...]]:
+        """For each frame: its crops, and their tracklet and frame numbers, which count on across sequences."""
+        first_id = first_frame = 0
+        for sequence, table in zip(sequences, tables, strict=True):
+            assert sequence.pictures is not None
+            frames = np.unique(table.frames)[::stride].tolist()
+            for frame, image in zip(frames, sequence.pictures.read(frames), strict=True):
+                rows = table.rows(frame)
+                crops, filled = cut_crops(image, table.boxes[rows], (self._size, self._size))
+                yield crops, first_id + table.ids[rows][filled], np.full(len(crops), first_frame + frame)
+            first_id += table.ids.max(initial=0) + 1
+            first_frame += sequence.length
+
+
+def confident_tracklets(tracks: BoxTable, fps: float) -> BoxTable:
+    """Split tracks where they were lost for long, and drop the short pieces. The new ids count from 0."""
+    order = np.argsort(tracks.ids, kind="stable")
+    missed = np.diff(tracks.frames[order], prepend=0) - 1
+    starts = (np.diff(tracks.ids[order], prepend=-1) != 0) | (missed > MAX_GAP_SECONDS * fps)
+    ids = np.empty_like(tracks.ids)
+    ids[order] = starts.cumsum() - 1
+    return replace(tracks, ids=ids).select(np.bincount(ids)[ids] >= max(2, MIN_SECONDS * fps))
