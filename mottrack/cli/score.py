@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +35,12 @@ class_map_option = click.option(
 @shift_option
 @class_map_option
 @click.option("--fast", is_flag=True, help="Count with the compiled matcher in place of TrackEval's classes.")
+@click.option(
+    "--jobs",
+    type=click.IntRange(min=1),
+    default=min(os.cpu_count() or 1, 8),
+    help="Sequences scored at once.  [default: the cores, up to 8]",
+)
 @plugin_option
 @click.option("--json", "as_json", is_flag=True, help="Print the leaderboard as JSON.")
 def command(truth: str, results: tuple[Path, ...], as_json: bool, **options: Any) -> None:

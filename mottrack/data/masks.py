@@ -1,6 +1,8 @@
 """Instance masks, kept in ``extra["masks"]`` as COCO run-length encodings: ``{"size": [h, w], "counts": bytes}``."""
 
 import json
+import re
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +20,8 @@ if TYPE_CHECKING:
 
 Masks = NDArray[np.object_]  # (N,) encodings; None where a row has no mask
 
+_ENCODING = re.compile(rb"(?:[P-o]{0,5}+[0-O])++")  # numbers of up to six characters; the last of each is below "P"
+
 
 def encode_masks(masks: Any) -> Masks:
     """From (N, H, W) booleans, or from N encodings whose counts are text or bytes."""
@@ -26,7 +30,7 @@ def encode_masks(masks: Any) -> Masks:
         if mask is None:
             return None
         if not isinstance(mask, dict):
-            mask = rle.encode(np.asfortranarray(mask, np.uint8))
+            mask = rle.encode(np.asfortranarray(mask, bool).view(np.uint8))
         counts = mask["counts"]
         return {
             "size": [int(side) for side in mask["size"]],
@@ -38,7 +42,7 @@ def encode_masks(masks: Any) -> Masks:
 
 def decode_mask(mask: dict[str, Any]) -> NDArray[np.bool_]:
     """(H, W)"""
-    runs = _run_lengths(mask["counts"])
+    runs, _ = _run_lengths([mask["counts"]])
     return np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(mask["size"], order="F")
 
 
@@ -64,26 +68,36 @@ def checked_masks(rows: "Rows", heights: NDArray[Any], widths: NDArray[Any], tex
     rows.refuse((heights < 1) | (widths < 1) | (pixels > MAX_PIXELS), f"a mask must have 1 to {MAX_PIXELS:,} pixels.")
     rows.refuse((heights != heights[0]) | (widths != widths[0]), "the mask's size differs from the first mask's.")
     masks = encode_masks([{"size": (heights[0], widths[0]), "counts": text} for text in texts])
-    all_runs = (_run_lengths(mask["counts"]) for mask in masks)
-    broken = np.array([runs.sum() != pixels[0] or runs.min() < 0 for runs in all_runs])
+    broken = np.concatenate([_is_broken(masks[start : start + 256], pixels[0]) for start in range(0, len(masks), 256)])
     rows.refuse(broken, f"the mask is not a COCO run-length encoding of {heights[0]} by {widths[0]} pixels.")
     return masks
 
 
-def _run_lengths(counts: bytes) -> NDArray[np.int64]:
-    """Decodes COCO's text: five bits a character, low bits first, and from the fourth run on as differences."""
-    codes = np.frombuffer(counts, np.uint8).astype(np.int64) - 48
-    if not len(codes) or codes.min() < 0 or codes.max() > 63 or codes[-1] & 32:
-        return np.array([-1])
+def _is_broken(masks: Masks, pixels: int) -> NDArray[np.bool_]:
+    texts = [mask["counts"] if _ENCODING.fullmatch(mask["counts"]) else b"0" for mask in masks]
+    runs, starts = _run_lengths(texts)
+    return (np.add.reduceat(runs, starts) != pixels) | (np.minimum.reduceat(runs, starts) < 0)
+
+
+def _run_lengths(texts: list[bytes]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The runs of all masks in a row, and where each mask's begin.
+
+    COCO's text has five bits a character, low bits first. From the fourth run on, it holds the difference from the
+    run two before.
+    """
+    codes = np.frombuffer(b"".join(texts), np.uint8).astype(np.int64) - 48
     ends = np.flatnonzero(codes < 32)
-    starts = np.concatenate(([0], ends[:-1] + 1))
-    lengths = ends - starts + 1
-    if lengths.max() > 6:
-        return np.array([-1])
-    places = np.arange(len(codes)) - np.repeat(starts, lengths)
-    runs = np.add.reduceat((codes & 31) << 5 * places, starts) - ((codes[ends] & 16) << 5 * lengths - 4)
-    runs[1::2], runs[2::2] = runs[1::2].cumsum(), runs[2::2].cumsum()
-    return runs
+    lengths = np.diff(ends, prepend=-1)
+    firsts = ends + 1 - lengths
+    places = np.arange(len(codes)) - np.repeat(firsts, lengths)
+    values = np.add.reduceat((codes & 31) << 5 * places, firsts) - ((codes[ends] & 16) << 5 * lengths - 4)
+    starts = firsts.searchsorted(np.cumsum([0, *map(len, texts[:-1])]))
+    start_of = np.repeat(starts, np.diff(starts, append=len(values)))
+    position, runs = np.arange(len(values)) - start_of, values.copy()
+    for chain in (position % 2 == 1, (position % 2 == 0) & (position > 0)):
+        totals = np.cumsum(values * chain)
+        runs[chain] = (totals - totals[start_of])[chain]
+    return runs, starts
 
 
 def require_masks(sequence: "Sequence", table: BoxTable) -> None:
@@ -119,20 +133,28 @@ def overlapping_masks(table: BoxTable) -> NDArray[np.bool_]:
 
 
 def without_overlaps(table: BoxTable) -> BoxTable:
-    """Each pixel goes to the mask with the highest score, then the earliest row. Rows left with no pixel are dropped."""
+    """Each pixel goes to the mask with the highest score, then the earliest row. Rows left empty are dropped."""
     table = table.select(np.array([mask is not None for mask in table.extra["masks"]], bool))
     masks = table.extra["masks"].copy()
+    losers, taken = [], []
     for frame in np.flatnonzero(overlapping_masks(table)):
-        best, *others = table.offsets[frame] + np.argsort(-table.scores[table.rows(frame)], kind="stable")
-        taken = masks[best]
-        for row in others:
-            masks[row], taken = _subtract(masks[row], taken), rle.merge([taken, masks[row]])
+        rows = table.offsets[frame] + np.argsort(-table.scores[table.rows(frame)], kind="stable")
+        ranked = masks[rows].tolist()
+        beaten_by = np.tril(rle.iou(ranked, ranked, [False] * len(ranked)) > 0, -1)
+        for rank in np.flatnonzero(beaten_by.any(axis=1)):
+            losers.append(rows[rank])
+            taken.append(rle.merge(masks[rows[beaten_by[rank]]].tolist()))
+    for row, free in zip(losers, _inverted(taken), strict=True):
+        masks[row] = rle.merge([masks[row], free], intersect=True)
     table = replace(table, boxes=mask_boxes(masks), extra={**table.extra, "masks": masks})
     return table.select(table.boxes[:, 2] > table.boxes[:, 0])
 
 
-def _subtract(mask: dict[str, Any], taken: dict[str, Any]) -> dict[str, Any]:
-    # Runs alternate from background, so one empty run in front inverts a mask without decoding it.
-    runs = _run_lengths(taken["counts"]).tolist()
-    free = rle.frPyObjects({"size": taken["size"], "counts": runs[1:] if runs[0] == 0 else [0, *runs]}, *taken["size"])
-    return rle.merge([mask, free], intersect=True)
+def _inverted(masks: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    """Runs alternate from the background, so one empty run in front inverts a mask without painting it."""
+    for start in range(0, len(masks), 256):
+        some = masks[start : start + 256]
+        all_runs, starts = _run_lengths([mask["counts"] for mask in some])
+        for mask, runs in zip(some, np.split(all_runs, starts[1:]), strict=True):
+            counts = runs[1:].tolist() if runs[0] == 0 else [0, *runs.tolist()]
+            yield rle.frPyObjects({"size": mask["size"], "counts": counts}, *mask["size"])

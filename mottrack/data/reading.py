@@ -58,9 +58,8 @@ def _read(path: str | Path, sequence: Sequence, shift: int, class_map: str | Non
     first = rows.first_frame
     if first is None:  # MOT text counts from 1, also for data whose own format does not
         first = sequence.first_frame if "masks" in rows.extra or sequence.file_format in ("mot", "visdrone") else 1
-    table = rows.table(
-        first - shift, sequence.length, labels, rows.track_ids(labels) if tracks else -1, _advice(rows, sequence, first)
-    )
+    ids = rows.track_ids(labels, sequence.protocol == "classless") if tracks else -1
+    table = rows.table(first - shift, sequence.length, labels, ids, _advice(rows, sequence, first))
     try:
         require_masks(sequence, table)
     except InputError as error:
@@ -92,7 +91,7 @@ def truth_table(rows: Rows, sequence: Sequence) -> BoxTable:
     rows.check_corners()
     objects = ~rows.extra.get("region", np.zeros(len(rows), bool))
     ids = np.full(len(rows), -1)
-    ids[objects] = rows.select(objects).track_ids(labels[objects])
+    ids[objects] = rows.select(objects).track_ids(labels[objects], sequence.protocol == "classless")
     extra = {name: rows.extra[name] for name in ("ignored", "region", "visibility", "masks") if name in rows.extra}
     rows = replace(rows, scores=np.ones(len(rows)), extra=extra)
     return rows.table(sequence.first_frame, sequence.length, labels, ids)

@@ -75,8 +75,11 @@ class Rows:
             "the box has a negative width or height. Are its corners swapped?",
         )
 
-    def track_ids(self, labels: NDArray[np.int64]) -> NDArray[np.int64]:
+    def track_ids(self, labels: NDArray[np.int64], merge_classes: bool = False) -> NDArray[np.int64]:
         """The ids, which must not be negative nor repeat within a frame and class."""
+        if merge_classes and self.classes is not None:
+            own = np.unique(self.classes, return_inverse=True)[1]
+            return ids_across_classes(self.frames, own, self.track_ids(own))
         ids = self.whole_numbers(self.ids, "id", MAX_ID)
         if len(ids) and (ids == -1).all():
             raise InputError(f"{self.path}: every id is -1. These are detections, not tracks.")
@@ -124,6 +127,13 @@ def repeats(frames: NDArray[Any], labels: Any, ids: NDArray[np.int64]) -> NDArra
         order = np.lexsort(keys)
         repeated[order[1:]] = (np.diff(keys[:, order]) == 0).all(axis=0)
     return repeated
+
+
+def ids_across_classes(frames: NDArray[Any], labels: NDArray[Any], ids: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Ids that stay unique when the classes are merged. They change only if each class has numbered its own."""
+    if not (repeats(frames, 0, ids) & (ids >= 0)).any():
+        return ids
+    return np.unique(np.column_stack([labels, ids]), axis=0, return_inverse=True)[1].ravel() + 1
 
 
 def corners(x: NDArray[Any], y: NDArray[Any], width: NDArray[Any], height: NDArray[Any]) -> NDArray[np.float64]:

@@ -71,19 +71,39 @@ class TextTable:
             return {column: np.zeros(0, kind) for column, kind in kinds.items()}
         if max(kinds) >= len(self.first):
             raise InputError(f"{self.where(0)}: expected at least {max(kinds) + 1} columns, found {len(self.first)}.")
-        # Unused columns are parsed too, to one character, so that a row of another length is noticed.
-        dtype = np.dtype([(str(column), kinds.get(column, "U1")) for column in range(len(self.first))])
         floats = [column for column, kind in kinds.items() if kind is np.float64]
-        options = {"dtype": dtype, "delimiter": self.delimiter, "comments": None, "quotechar": '"', "ndmin": 1}
-        if self._has_decimal_commas:
-            options["converters"] = dict.fromkeys(floats, _from_decimal_comma)
-        parsed = _parse(self.lines, options)
+        # Integers parse four times quicker, so they are tried for the columns that seem to hold nothing else.
+        whole = {} if self._has_decimal_commas else dict.fromkeys(self._whole_columns(floats), np.int64)
+        parsed = self._parse(self.lines, kinds | whole)
+        if parsed is None and whole:
+            parsed = self._parse(self.lines, kinds)
         if parsed is None:
-            raise self._explain(_first_bad_row(self.lines, options), floats)
+            raise self._explain(self._first_bad_row(kinds), floats)
         return {
-            column: parsed[str(column)] if kind is np.float64 else _stripped(parsed[str(column)])
+            column: parsed[str(column)].astype(float) if kind is np.float64 else _stripped(parsed[str(column)])
             for column, kind in kinds.items()
         }
+
+    def _whole_columns(self, columns: list[int]) -> list[int]:
+        sample = [line.split(self.delimiter) for line in self.lines[:: len(self) // 30 + 1]]
+        return [c for c in columns if all(len(row) > c and row[c].strip().lstrip("-").isdigit() for row in sample)]
+
+    def _parse(self, lines: list[str], kinds: dict[int, Any]) -> NDArray[Any] | None:
+        # Unused columns are parsed too, to one character, so that a row of another length is noticed.
+        dtype = np.dtype([(str(column), kinds.get(column, "U1")) for column in range(len(self.first))])
+        converters = {c: _from_decimal_comma for c in kinds if kinds[c] is np.float64 and self._has_decimal_commas}
+        try:
+            parsed = np.loadtxt(lines, dtype, None, self.delimiter, converters, quotechar='"', ndmin=1)
+        except ValueError:
+            return None
+        return parsed if len(parsed) == len(lines) else None  # an unclosed quote swallows the rows after it
+
+    def _first_bad_row(self, kinds: dict[int, Any]) -> int:
+        start, stop = 0, len(self)
+        while stop - start > 1:
+            middle = (start + stop) // 2
+            start, stop = (start, middle) if self._parse(self.lines[start:middle], kinds) is None else (middle, stop)
+        return start
 
     @cached_property
     def _has_decimal_commas(self) -> bool:
@@ -151,19 +171,3 @@ def _from_decimal_comma(field: str) -> float:
 
 def _stripped(column: NDArray[Any]) -> NDArray[Any]:
     return np.array([text.strip() for text in column.tolist()], object)
-
-
-def _parse(lines: list[str], options: dict[str, Any]) -> NDArray[Any] | None:
-    try:
-        parsed = np.loadtxt(lines, **options)
-    except ValueError:
-        return None
-    return parsed if len(parsed) == len(lines) else None  # an unclosed quote swallows the rows after it
-
-
-def _first_bad_row(lines: list[str], options: dict[str, Any]) -> int:
-    start, stop = 0, len(lines)
-    while stop - start > 1:
-        middle = (start + stop) // 2
-        start, stop = (start, middle) if _parse(lines[start:middle], options) is None else (middle, stop)
-    return start

@@ -15,7 +15,7 @@ import numpy as np
 from mottrack.data.archives import unpacked
 from mottrack.data.boxes import BoxTable
 from mottrack.data.files import list_folder
-from mottrack.data.rows import repeats
+from mottrack.data.rows import ids_across_classes
 from mottrack.data.rules import CLASSLESS
 from mottrack.data.sequence import ANY_OBJECT, Sequence
 from mottrack.errors import InputError, MottrackError, suggest
@@ -189,9 +189,7 @@ def _without_classes(sequence: Sequence) -> Sequence:
 def _merged_truth(original: Sequence, merged: Sequence) -> BoxTable:
     truth = original.truth()
     truth = truth.select(np.isin(truth.labels, original.scored_classes) | truth.extra["region"])
-    ids = truth.ids
-    if repeats(truth.frames, 0, ids)[~truth.extra["region"]].any():  # each class has numbered its own objects
-        ids = np.unique(np.column_stack([truth.labels, ids]), axis=0, return_inverse=True)[1].ravel() + 1
+    ids = ids_across_classes(truth.frames, truth.labels, truth.ids)
     return replace(truth, labels=np.ones_like(ids), ids=ids)
 
 

@@ -1,6 +1,6 @@
 """HOTA, CLEAR and Identity from TrackEval's own metric classes, fed from memory."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
 from itertools import pairwise
 from typing import Any
@@ -12,8 +12,9 @@ from mottrack.data.limits import MAX_TABLE_BYTES
 from mottrack.data.rules import Rules
 from mottrack.data.sequence import Sequence
 from mottrack.errors import InputError
+from mottrack.scoring.arrangements import DenseMatrices, folded, independent_parts
 from mottrack.scoring.kitti_switches import devkit_switches
-from mottrack.scoring.overlaps import Floats, Integers, Overlaps
+from mottrack.scoring.overlaps import Overlaps
 from mottrack.scoring.protocols import prepare
 
 # TrackEval's result fields as plain numbers: fractions, and for HOTA lists over its 19 thresholds.
@@ -25,15 +26,15 @@ _PERCENTAGES = (
 )  # fmt: skip
 _MASK_PERCENTAGES = {"sMOTSA": "sMOTA", "MOTSA": "MOTA", "MOTSP": "MOTP"}
 _TOTALS = ("IDSW", "CLR_FP", "CLR_FN", "CLR_TP", "Frag", "MT", "PT", "ML", _DEVKIT)
-_PART_IDS = 400  # a part has at least as many, since each call has its overhead
-_BLOCK_CELLS = 2**22  # similarities held as dense matrices at one time
 
 
 @cache
 def _metrics() -> tuple[Any, ...]:
     from trackeval.metrics import CLEAR, HOTA, Identity
 
-    return HOTA(), CLEAR({"PRINT_CONFIG": False}), Identity({"PRINT_CONFIG": False})
+    hota = HOTA()
+    hota.array_labels = hota.array_labels.tolist()  # its inner loop runs quicker over plain floats
+    return hota, CLEAR({"PRINT_CONFIG": False}), Identity({"PRINT_CONFIG": False})
 
 
 def score_sequence(
@@ -57,7 +58,7 @@ def evaluate(overlaps: Overlaps, fast: bool = False) -> Counts:
         from mottrack.scoring.compiled_counts import compiled_counts
 
         return combine([compiled_counts(overlaps)])
-    parts = [_evaluate(part) for part in _independent_parts(overlaps)]
+    parts = [_evaluate(part) for part in independent_parts(overlaps)]
     if len(parts) == 1:
         return parts[0]
     parts[0]["CLR_Frames"] += overlaps.truth.length - sum(
@@ -66,78 +67,31 @@ def evaluate(overlaps: Overlaps, fast: bool = False) -> Counts:
     return combine(parts)
 
 
-def _independent_parts(overlaps: Overlaps) -> Iterator[Overlaps]:
-    """Cuts a sequence with many ids at frames that no id lives through. The counts of such parts simply add up.
-
-    TrackEval's time and memory grow with the square of the number of ids, and this keeps them linear where it can.
-    """
-    truth, tracks = overlaps.truth, overlaps.tracks
-    if min(len(truth), len(tracks)) == 0 or len(np.unique(truth.ids)) + len(np.unique(tracks.ids)) < 2 * _PART_IDS:
-        yield overlaps
-        return
-    born, reach = np.zeros(truth.length, np.int64), np.arange(truth.length)
-    for table in (truth, tracks):
-        _, first_rows, ids = np.unique(table.ids, return_index=True, return_inverse=True)
-        births = table.frames[first_rows]
-        born += np.bincount(births, minlength=len(born))
-        np.maximum.at(reach, births[ids], table.frames)
-    cuts = np.flatnonzero(np.maximum.accumulate(reach) == np.arange(truth.length))
-    cuts = cuts[np.diff(born.cumsum()[cuts] // _PART_IDS, prepend=0) > 0] + 1
-    for start, stop in pairwise(np.unique([0, *cuts, truth.length])):
-        yield overlaps.during(start, stop)
-
-
 def _evaluate(overlaps: Overlaps) -> Counts:
-    truth, tracks = overlaps.truth, overlaps.tracks
-    numbered = [np.unique(table.ids, return_inverse=True) for table in (truth, tracks)]
-    objects, followers = (len(distinct) for distinct, _ in numbered)
+    data = _trackeval_data(overlaps)
+    objects, tracks = data["num_gt_ids"], data["num_tracker_ids"]
     # HOTA keeps about 25 tables of objects by tracks, and Identity 3 of both by both.
-    needed = 8 * max(25 * objects * followers, 3 * (objects + followers) ** 2) if objects and followers else 0
+    needed = 8 * max(25 * objects * tracks, 3 * (objects + tracks) ** 2) if objects and tracks else 0
     if needed > MAX_TABLE_BYTES:
         raise InputError(
-            f"For {objects:,} objects and {followers:,} tracks in one sequence TrackEval needs {needed / 2**30:.0f} "
-            "GiB, "
+            f"For {objects:,} objects and {tracks:,} tracks in one sequence TrackEval needs {needed / 2**30:.0f} GiB, "
             f"and the limit is {MAX_TABLE_BYTES >> 30}. `mottrack score --fast` has no such limit."
         )
-    # Frames with no box on either side change no count.
-    frames = np.flatnonzero(np.diff(truth.offsets) + np.diff(tracks.offsets))
-    data = {"num_timesteps": truth.length, "similarity_scores": _Matrices(overlaps, frames)}
-    for side, table, (distinct, ids) in zip(("gt", "tracker"), (truth, tracks), numbered, strict=True):
+    hota, clear, identity = _metrics()
+    unordered = data if (steps := folded(overlaps)) is overlaps else _trackeval_data(steps)
+    return _merged([hota.eval_sequence(unordered), clear.eval_sequence(data), identity.eval_sequence(unordered)])
+
+
+def _trackeval_data(overlaps: Overlaps) -> dict[str, Any]:
+    truth, tracks = overlaps.truth, overlaps.tracks
+    frames = np.flatnonzero(np.diff(truth.offsets) + np.diff(tracks.offsets))  # frames with no box change no count
+    data = {"num_timesteps": truth.length, "similarity_scores": DenseMatrices(overlaps, frames)}
+    for side, table in (("gt", truth), ("tracker", tracks)):
+        distinct, ids = np.unique(table.ids, return_inverse=True)
         bounds = pairwise([*table.offsets[frames].tolist(), len(table)])
         data |= {f"{side}_ids": [ids[start:stop] for start, stop in bounds]}
         data |= {f"num_{side}_ids": len(distinct), f"num_{side}_dets": len(table)}
-    return _merged(metric.eval_sequence(data) for metric in _metrics())
-
-
-class _Matrices:
-    """The list of dense similarity matrices that TrackEval indexes, built a block of frames at a time."""
-
-    def __init__(self, overlaps: Overlaps, frames: Integers) -> None:
-        self._overlaps = overlaps
-        self._tops = np.append(overlaps.truth.offsets[frames], len(overlaps.truth))
-        self._lefts = np.append(overlaps.tracks.offsets[frames], len(overlaps.tracks))
-        self._heights, self._widths = np.diff(self._tops), np.diff(self._lefts)
-        self._cells = np.concatenate(([0], np.cumsum(self._heights * self._widths)))
-        self._block: dict[int, Floats] = {}
-
-    def __getitem__(self, step: int) -> Floats:
-        if step not in self._block:
-            self._block = self._build(step)
-        return self._block[step]
-
-    def _build(self, first: int) -> dict[int, Floats]:
-        overlaps, cells = self._overlaps, self._cells - self._cells[first]
-        stop = max(first + 1, int(cells.searchsorted(_BLOCK_CELLS, "right")) - 1)
-        bounds = overlaps.truth_rows.searchsorted(self._tops[first : stop + 1])
-        pairs, steps = slice(bounds[0], bounds[-1]), np.repeat(np.arange(first, stop), np.diff(bounds))
-        rows, columns = overlaps.truth_rows[pairs] - self._tops[steps], overlaps.track_rows[pairs] - self._lefts[steps]
-        flat = np.zeros(cells[stop])
-        flat[cells[steps] + rows * self._widths[steps] + columns] = overlaps.similarity[pairs]
-        shapes = zip(*(column[first:stop].tolist() for column in (cells, self._heights, self._widths)), strict=True)
-        return {
-            step: flat[start : start + height * width].reshape(height, width)
-            for step, (start, height, width) in enumerate(shapes, first)
-        }
+    return data
 
 
 def combine(counts: Iterable[Counts]) -> Counts:
