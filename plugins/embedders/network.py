@@ -12,10 +12,9 @@ from mottrack.data.files import cache_folder, digest_files, write_atomically
 from mottrack.devices import resolve_device
 from mottrack.pipeline.digests import digest
 from mottrack.pipeline.sources import source_digest
+from mottrack_plugins.embedders.pixel_scale import UNIT, PixelScale
 
 log = logging.getLogger(__name__)
-
-IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))  # the mean and standard deviation of RGB in 0..1
 
 Half = Annotated[bool, "use float16 on CUDA"]
 
@@ -32,6 +31,7 @@ def network_embedder(
     input_size: tuple[int, int],
     device: str,
     half: bool = True,
+    scale: PixelScale = UNIT,
     export: bool = True,
 ) -> Encoder:
     """What an embedder's factory returns for a torch network.
@@ -40,9 +40,10 @@ def network_embedder(
 
     Args:
         build: A module-level function. Given `arguments`, it imports torch and returns the network with its weights
-            loaded. The network maps (N, 3, height, width) float32 RGB in 0..1 to (N, E).
+            loaded. The network maps (N, 3, height, width) float32 RGB to (N, E).
         arguments: Plain values, and weight files as `Path`. They and the source of `build` identify the export.
         input_size: Height and width.
+        scale: The range of the pixels; 0..1 by default.
         export: False for a network that cannot be exported with a free batch size. It runs in torch everywhere.
     """
     if isinstance(build, str):
@@ -54,11 +55,11 @@ def network_embedder(
     if device != "cpu" or not export:
         from mottrack_plugins.embedders.torch_encoder import TorchEncoder
 
-        return TorchEncoder(build(*arguments), input_size, device, half)
+        return TorchEncoder(build(*arguments), input_size, device, half, scale)
 
     from mottrack_plugins.embedders.onnx_encoder import OnnxEncoder
 
-    return OnnxEncoder(_exported(build, arguments, input_size), input_size)
+    return OnnxEncoder(_exported(build, arguments, input_size), input_size, scale)
 
 
 def _exported(build: Callable[..., Any], arguments: tuple[Any, ...], input_size: tuple[int, int]) -> Path:

@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 
 from mottrack.devices import cpu_threads
 from mottrack.errors import InputError
+from mottrack_plugins.embedders.pixel_scale import PixelScale
 
 _TYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16}
 
 
 class OnnxEncoder:
-    """Feeds a network (N, 3, height, width) pixels: ``(rgb / 255 - mean) / std``.
+    """Feeds a network (N, 3, height, width) pixels.
 
     Args:
         size: Height and width, where the network leaves them free; otherwise None or the network's own.
@@ -24,8 +25,7 @@ class OnnxEncoder:
         self,
         path: Path,
         size: tuple[int | None, int | None],
-        mean: tuple[float, ...] = (0.0,),
-        std: tuple[float, ...] = (1.0,),
+        scale: PixelScale,
         bgr: bool = False,
     ) -> None:
         self.session = _open_session(path)
@@ -43,12 +43,10 @@ class OnnxEncoder:
         self.input_name, self.input_type = inputs[0].name, _TYPES[inputs[0].type]
         self.output_name = self.session.get_outputs()[0].name
         self.fixed_batch = shape[0]
-        # Few pixels at a time keep the feature maps in the processor's cache: OSNet takes 60% longer at 32 crops.
+        # Few pixels at a time keep the feature maps in the processor's cache: OSNet is fastest at 4 to 8 crops.
         self.step = shape[0] or max(1, cpu_threads() * 2**17 // (height * width))
         self.channels = slice(None, None, -1 if bgr else 1)
-        deviations = np.array(std, np.float32).reshape(-1, 1, 1)
-        self.gain = 1 / (255 * deviations)
-        self.offset = np.array(mean, np.float32).reshape(-1, 1, 1) / deviations
+        self.gain, self.offset = (factor[self.channels] for factor in scale.factors())
 
     def encode(self, crops: NDArray[np.uint8]) -> NDArray[Any]:
         return np.concatenate([self._run(crops[i : i + self.step]) for i in range(0, len(crops), self.step)])

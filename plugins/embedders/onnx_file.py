@@ -5,11 +5,16 @@ from typing import Annotated, Any, Literal
 
 from mottrack import Weights
 from mottrack.errors import InputError
-from mottrack_plugins.embedders.network import IMAGENET, Encoder
+from mottrack_plugins.embedders.network import Encoder
+from mottrack_plugins.embedders.pixel_scale import IMAGENET, UNIT, PixelScale
 from mottrack_plugins.embedders.sources import file_weights, local_file
 
-# The mean and standard deviation of pixels in 0..1.
-_SCALES = {"imagenet": IMAGENET, "unit": ((0.0,), (1.0,)), "signed": ((0.5,), (0.5,)), "raw": ((0.0,), (1 / 255,))}
+_SCALES = {
+    "imagenet": IMAGENET,
+    "unit": UNIT,
+    "signed": PixelScale((0.5,), (0.5,)),
+    "raw": PixelScale((0.0,), (1 / 255,)),
+}
 
 
 def onnx(
@@ -23,9 +28,7 @@ def onnx(
 ) -> Encoder:
     from mottrack_plugins.embedders.onnx_encoder import OnnxEncoder
 
-    order = slice(None, None, -1 if bgr else 1)
-    mean, std = _SCALES[pixels]
-    return OnnxEncoder(local_file(weights), (height, width), mean[order], std[order], bgr)
+    return OnnxEncoder(local_file(weights), (height, width), _SCALES[pixels], bgr)
 
 
 def onnx_weights(options: dict[str, Any]) -> Weights:

@@ -1,14 +1,15 @@
 """Person re-identification networks: their options and weights. `reid_networks` builds them."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from mottrack import Weights
 from mottrack.errors import InputError
 from mottrack_plugins.embedders.network import Encoder, Half, network_embedder
+from mottrack_plugins.embedders.pixel_scale import IMAGENET
 from mottrack_plugins.embedders.sources import file_weights, hub_file, local_file
 
-_SIZE = (256, 128)
 _COMBINEALL = "msmt17_combineall_256x128_amsgrad_ep150_stp60_lr0.0015_b64_fb10_softmax_labelsmooth_flip_jitter"
 _OSNET_HUB_FILES = {
     **{width: f"osnet_{width}_{_COMBINEALL}.pth" for width in ("x0_25", "x0_5", "x0_75", "x1_0")},
@@ -26,27 +27,30 @@ def osnet(
     device: str = "auto",
 ) -> Encoder:
     (file,) = osnet_weights({"variant": variant, "weights": weights}).files
-    return network_embedder(_build, "osnet", file, variant, input_size=_SIZE, device=device, half=half)
+    return _embedder("osnet", file, variant, device=device, half=half)
 
 
 def mlfn(weights: ZooFile, half: Half = True, device: str = "auto") -> Encoder:
-    return network_embedder(_build, "mlfn", local_file(weights), input_size=_SIZE, device=device, half=half)
+    return _embedder("mlfn", local_file(weights), device=device, half=half)
 
 
 def hacnn(weights: ZooFile, half: Half = True, device: str = "auto") -> Encoder:
     """Its pooling reads sizes at run time, which the ONNX exporter cannot follow."""
     file = local_file(weights)
-    return network_embedder(_build, "hacnn", file, input_size=(160, 64), device=device, half=half, export=False)
+    return _embedder("hacnn", file, input_size=(160, 64), device=device, half=half, export=False)
 
 
 def agw(weights: Annotated[Path, "a checkpoint of ReID-Survey"], half: Half = True, device: str = "auto") -> Encoder:
-    return network_embedder(_build, "agw", local_file(weights), input_size=_SIZE, device=device, half=half)
+    return _embedder("agw", local_file(weights), device=device, half=half)
 
 
 def _build(name: str, *arguments: Any) -> Any:
     from mottrack_plugins.embedders import reid_networks
 
     return getattr(reid_networks, name)(*arguments)
+
+
+_embedder = partial(network_embedder, _build, input_size=(256, 128), scale=IMAGENET)
 
 
 def osnet_weights(options: dict[str, Any]) -> Weights:

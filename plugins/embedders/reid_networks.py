@@ -1,4 +1,4 @@
-"""Builds the re-identification networks. Each takes RGB in 0..1."""
+"""Builds the re-identification networks. Each takes RGB, standardised as for ImageNet."""
 
 import importlib.util
 from pathlib import Path
@@ -9,8 +9,6 @@ from torch import nn
 
 from mottrack.errors import InputError
 from mottrack_plugins.embedders.checkpoints import load_strictly, read_state
-from mottrack_plugins.embedders.network import IMAGENET
-from mottrack_plugins.embedders.torch_encoder import Standardise
 
 _WIDTHS = {16: "x0_25", 32: "x0_5", 48: "x0_75", 64: "x1_0"}  # by the channels of the first layer
 
@@ -45,7 +43,7 @@ def agw(path: Path) -> nn.Module:
 
 
 def _loaded(network: nn.Module, state: dict[str, torch.Tensor], path: Path) -> nn.Module:
-    return nn.Sequential(Standardise(*IMAGENET), load_strictly(network, state, path, ignore=("classifier",))).eval()
+    return load_strictly(network, state, path, ignore=("classifier",))
 
 
 def _osnet_variant(state: dict[str, torch.Tensor]) -> str | None:

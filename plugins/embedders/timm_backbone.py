@@ -14,6 +14,7 @@ from mottrack.devices import resolve_device
 from mottrack.errors import InputError
 from mottrack.pipeline.digests import digest
 from mottrack_plugins.embedders.network import Encoder, Half
+from mottrack_plugins.embedders.pixel_scale import PixelScale
 from mottrack_plugins.embedders.sources import disable_hub_telemetry, file_weights, hub_file
 
 Side = Annotated[int | None, "of the crop; by default the model's own, but 224 for DINOv2, whose own is 518"]
@@ -36,10 +37,9 @@ def timm(
         raise InputError("The timm embedder needs a positive height and width.")
 
     from timm import create_model
-    from torch import nn
 
     from mottrack_plugins.embedders.checkpoints import load_strictly, read_state
-    from mottrack_plugins.embedders.torch_encoder import Standardise, TorchEncoder
+    from mottrack_plugins.embedders.torch_encoder import TorchEncoder
 
     sized = {"img_size": size} if config["fixed_input_size"] else {}
     backbone = create_model(_name(model), pretrained=False, num_classes=0, **sized)
@@ -49,8 +49,7 @@ def timm(
         state = adapt(state, backbone)
     heads = [config["classifier"]] if isinstance(config["classifier"], str) else config["classifier"] or []
     load_strictly(backbone, state, file, ignore=tuple(f"{head}." for head in heads))
-    network = nn.Sequential(Standardise(config["mean"], config["std"]), backbone)
-    return TorchEncoder(network, size, resolve_device(device), half)
+    return TorchEncoder(backbone, size, resolve_device(device), half, PixelScale(config["mean"], config["std"]))
 
 
 def timm_weights(options: dict[str, Any]) -> Weights:

@@ -8,14 +8,18 @@ import torch
 from torch import nn
 
 from mottrack.devices import half_precision, upload
+from mottrack_plugins.embedders.pixel_scale import UNIT, PixelScale
 
 
 class TorchEncoder:
     """Runs `network` on `device`. A GPU gets crops that were cut there."""
 
-    def __init__(self, network: nn.Module, input_size: tuple[int, int], device: str, half: bool = True) -> None:
+    def __init__(
+        self, network: nn.Module, input_size: tuple[int, int], device: str, half: bool = True, scale: PixelScale = UNIT
+    ) -> None:
         self.network = network.eval().requires_grad_(False).to(device)
         self.input_size = input_size
+        self.gain, self.offset = (upload(factor, device) for factor in scale.factors())
         self.device = device
         self.crop_device = None if device == "cpu" else device  # the CPU kernel is faster than torch
         self.half = half and device.startswith("cuda")
@@ -27,27 +31,12 @@ class TorchEncoder:
         # cuDNN plans every layer anew for each batch size, so only powers of two are used.
         padding = (1 << (len(crops) - 1).bit_length()) - len(crops) if crops.is_cuda else 0
         padded = torch.cat([crops, crops[:1].expand(padding, -1, -1, -1)])
-        pixels = padded.permute(0, 3, 1, 2).contiguous() / 255
+        pixels = padded.permute(0, 3, 1, 2).contiguous() * self.gain - self.offset
         with half_precision(self.device, self.half):
             vectors = self.network(pixels)
         if self.half and not vectors.isfinite().all():  # float16 overflows at 65504
             vectors = self.network(pixels)
         return vectors[: len(crops)].float()
-
-
-class Standardise(nn.Module):
-    """Subtracts a mean from each channel and divides by a standard deviation."""
-
-    mean: torch.Tensor
-    std: torch.Tensor
-
-    def __init__(self, mean: tuple[float, ...], std: tuple[float, ...]) -> None:
-        super().__init__()
-        self.register_buffer("mean", torch.tensor(mean).reshape(-1, 1, 1))
-        self.register_buffer("std", torch.tensor(std).reshape(-1, 1, 1))
-
-    def forward(self, pixels: torch.Tensor) -> torch.Tensor:
-        return (pixels - self.mean) / self.std
 
 
 def export_onnx(network: nn.Module, input_size: tuple[int, int], path: Path) -> None:

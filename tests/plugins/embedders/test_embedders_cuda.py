@@ -49,7 +49,7 @@ def test_each_network_runs_on_the_gpu(name, seeded, plain, picture, boxes, tmp_p
 
 def test_real_osnet_in_half_precision_agrees_with_the_cpu(shared, plain, picture, boxes):
     path = shared / "weights/osnet_x0_25_market1501.pth"
-    expected = plain(reid_networks.osnet(path, None), cut_crops(picture, boxes, (256, 128))[0], 0, 1)
+    expected = plain(reid_networks.osnet(path, None), cut_crops(picture, boxes, (256, 128))[0])
     assert lowest_cosine(create_embedder("osnet", weights=path).embed(picture, boxes), expected) > 0.999
 
 
