@@ -34,7 +34,11 @@ _GRID_OPTIONS = (
     _axis("--dropout", "SHARE", "Remove this share of the detections at random.", float),
     _axis("--jitter", "SHARE", "Add noise to the detections, as a share of their size.", float),
     click.option("--camera", type=click.Choice(["flow", "ecc", "none"]), help="Camera motion.  [default: flow]"),
-    click.option("--controls/--no-controls", default=True, help="Add reference rows beside embedders.  [default: on]"),
+    click.option(
+        "--controls/--no-controls",
+        default=True,
+        help="Add reference rows beside embedders.  [default: on, but off for tune]",
+    ),
     click.option("--seed", type=int, help="For controls, dropout, jitter and tuning.  [default: 0]"),
     protocol_option,
     fps_option,

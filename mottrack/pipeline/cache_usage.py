@@ -19,6 +19,7 @@ KINDS = {
     "detections": rf"{_KEY}\.mottrack",
     "embeddings": rf"{_KEY}\.mottrack",
     "warps": rf"{_KEY}\.mottrack",
+    "scores": rf"{_KEY}\.mottrack",
     "networks": rf"{_KEY}\.(onnx|json)",
     "features": rf"{_KEY}\.safetensors",
     "archives": _KEY,

@@ -1,7 +1,6 @@
 """How detections, embeddings and camera warps are keyed and laid out in the cache."""
 
 from dataclasses import dataclass, field
-from functools import cache as cache_result
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from mottrack.pipeline.camera import CameraMotion
 from mottrack.pipeline.detector_protocol import Detections, as_table, frame_of
 from mottrack.pipeline.detectors import detector_inputs
 from mottrack.pipeline.digests import digest
-from mottrack.pipeline.sources import source_digest
+from mottrack.pipeline.sources import loaded_source_digest
 from mottrack.pipeline.worker import RunError
 from mottrack.plugin.component import Choice
 
@@ -33,10 +32,7 @@ def footage_key(sequence: Sequence) -> str:
     """The pictures in view, and the code that decodes them."""
     pictures = sequence.whole.pictures
     assert pictures is not None
-    return digest(pictures.digest, _decoder_digest(type(pictures)), sequence.source_frames)
-
-
-_decoder_digest = cache_result(source_digest)
+    return digest(pictures.digest, loaded_source_digest(type(pictures)), sequence.source_frames)
 
 
 @dataclass
@@ -140,4 +136,4 @@ class EmbeddingEntries:
 
 
 def warps_key(sequence: Sequence, method: str) -> str:
-    return digest(footage_key(sequence), method, source_digest(CameraMotion))
+    return digest(footage_key(sequence), method, loaded_source_digest(CameraMotion))

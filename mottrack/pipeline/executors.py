@@ -4,18 +4,18 @@ import logging
 import os
 import pickle
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
-from functools import partial
 from queue import SimpleQueue
 from typing import Any, Self
 
+import cloudpickle
 from rich.progress import TaskID
 
 from mottrack.data.files import cache_folder
 from mottrack.devices import list_devices
 from mottrack.pipeline.toolbox import Toolbox
-from mottrack.pipeline.worker import RunError, Worker, attempt
+from mottrack.pipeline.worker import Worker, attempt
 from mottrack.plugin.component import Choice
 from mottrack.progress import progress_bars
 
@@ -50,22 +50,29 @@ class Executor:
     def require(self, choices: Sequence[Choice]) -> None:
         """Refuse workers that would run other code than these components. Those on this machine cannot."""
 
+    def rehearse(self, function: Function, item: Any) -> None:
+        """Name a call that loads what later calls need. A new worker makes it before it takes any of them."""
+
     def map(
         self, function: Function, items: Sequence[Any], network: bool = False, title: str = ""
     ) -> Iterator[tuple[int, Any]]:
         """Yields (index, result) as each call ends. A call that raised or crashed gives a `Failure`.
 
-        Every call gets its own copy of its item, so nothing that it does to it reaches another.
+        Every call gets its own copy of its item, so nothing that it does to it reaches another. Workers may start
+        before the first result is asked for.
 
         Args:
             function: Defined at the top of a module.
-            network: The calls run networks, so each device takes one at a time.
+            network: The calls may run networks, so each device takes one at a time.
             title: The name of a progress bar.
         """
-        bar = self._progress.add_task(title, total=len(items), visible=bool(title))
+        return self._follow(self._map(function, items, network), title, len(items)) if items else iter(())
+
+    def _follow(self, results: Iterator[tuple[int, Any]], title: str, count: int) -> Iterator[tuple[int, Any]]:
+        bar = self._progress.add_task(title, total=count, visible=bool(title))
         try:
-            for index, result in self._map(function, items, network) if items else ():
-                if isinstance(result, RunError):
+            for index, result in results:
+                if isinstance(result, Exception):
                     raise result
                 self._progress.advance(bar)
                 yield index, result
@@ -80,7 +87,8 @@ class Executor:
             yield index, attempt(unpack_and_call, self._pack(function, item), self._hear)
 
     def _pack(self, function: Function, item: Any) -> tuple[Toolbox, bytes]:
-        return self.toolbox, pickle.dumps((function, item), pickle.HIGHEST_PROTOCOL)
+        # Unlike pickle, it also takes the lambdas and classes of a notebook, which a `Sequence` may hold.
+        return self.toolbox, cloudpickle.dumps((function, item))
 
     def _hear(self, event: Any) -> None:
         with self._lock:
@@ -96,7 +104,7 @@ class Executor:
 
 
 class LocalExecutor(Executor):
-    """Makes the calls in worker processes. With several GPUs, each of the first workers sees one of them."""
+    """Makes the calls in worker processes. With several GPUs, each worker sees one of them."""
 
     def __init__(self, toolbox: Toolbox, jobs: int | None = None) -> None:
         super().__init__(toolbox)
@@ -104,42 +112,48 @@ class LocalExecutor(Executor):
         self.slots = jobs or min(cores, MAX_DEFAULT_JOBS)
         self._devices = len(list_devices(toolbox.device))
         self._workers: list[Worker] = []
-        self._hire(min(self.slots, 2))  # they start up while the parent reads the data
+        self._rehearsal: tuple[Toolbox, bytes] | None = None
+        self._hire()  # it starts up while the parent opens the data
 
     def __exit__(self, *_: object) -> None:
         for worker in self._workers:
             worker.close()
         super().__exit__()
 
-    def _hire(self, count: int) -> list[Worker]:
-        for index in range(len(self._workers), count):
-            environment = worker_environment()
-            if self._devices > 1:
-                visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-                gpus = visible.split(",") if visible else range(self._devices)
-                environment["CUDA_VISIBLE_DEVICES"] = str(gpus[index % self._devices])
-            self._workers.append(Worker(environment))
-        return self._workers[:count]
+    def rehearse(self, function: Function, item: Any) -> None:
+        self._rehearsal = self._pack(function, item)
+
+    def _hire(self) -> None:
+        environment = worker_environment()
+        if self._devices > 1:
+            visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+            gpus = visible.split(",") if visible else range(self._devices)
+            environment["CUDA_VISIBLE_DEVICES"] = str(gpus[len(self._workers) % self._devices])
+        self._workers.append(Worker(environment, preload=("mottrack.pipeline.jobs", "mottrack.engine.sequence")))
 
     def _map(self, function: Function, items: Sequence[Any], network: bool) -> Iterator[tuple[int, Any]]:
-        workers = self._hire(min(self.slots, len(items), self._devices if network else self.slots))
-        idle: SimpleQueue[Worker] = SimpleQueue()
-        for worker in workers:
-            idle.put(worker)
+        waiting, results = deque(range(len(items))), SimpleQueue[tuple[int, Any]]()
 
-        def call(index: int) -> tuple[int, Any]:
-            worker = idle.get()
-            try:
-                return index, worker.call(unpack_and_call, self._pack(function, items[index]), self._hear)
-            finally:
-                idle.put(worker)
+        def work(worker: Worker, is_new: bool) -> None:
+            with worker.turn:
+                if is_new and self._rehearsal:
+                    worker.call(unpack_and_call, self._rehearsal, self._hear)
+                while not worker.closed:
+                    try:
+                        index = waiting.popleft()
+                    except IndexError:
+                        return
+                    try:
+                        result = worker.call(unpack_and_call, self._pack(function, items[index]), self._hear)
+                    except Exception as error:
+                        result = error
+                    results.put((index, result))
 
-        threads = ThreadPoolExecutor(len(workers))
-        try:
-            for future in as_completed(map(partial(threads.submit, call), range(len(items)))):
-                yield future.result()
-        finally:
-            threads.shutdown(wait=False, cancel_futures=True)  # calls under way end when their workers are closed
+        for position in range(min(self.slots, len(items), self._devices if network else self.slots)):
+            if is_new := position == len(self._workers):
+                self._hire()
+            threading.Thread(target=work, args=(self._workers[position], is_new), daemon=True).start()
+        return (results.get() for _ in items)
 
 
 def open_executor(toolbox: Toolbox, jobs: int | None = None, scheduler: str | None = None) -> Executor:

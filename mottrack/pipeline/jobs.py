@@ -1,4 +1,4 @@
-"""One row on one sequence: tracking, post-processing and scoring. None of it is ever cached."""
+"""One row on one sequence: tracking, post-processing and scoring. Tracking is never cached."""
 
 import time
 from collections.abc import Iterator, Mapping
@@ -15,17 +15,14 @@ from mottrack.data.sequence import Sequence
 from mottrack.data.writing import as_written, format_tracks
 from mottrack.devices import prefetch
 from mottrack.engine.protocol import Tracker, inputs_of, needs_of
-from mottrack.engine.sequence import track_sequence
 from mottrack.pipeline.camera import count_identities
 from mottrack.pipeline.controls import control_vectors
 from mottrack.pipeline.entries import EmbeddingEntries
 from mottrack.pipeline.grid import Appetite, Method, Row
 from mottrack.pipeline.models import uses_device
 from mottrack.pipeline.posts import PostContext, apply_post, split_chain
+from mottrack.pipeline.scores import cached_scores
 from mottrack.pipeline.toolbox import Toolbox
-from mottrack.scoring.evidence import evidence_of
-from mottrack.scoring.metrics import score_sequence
-from mottrack.scoring.protocols import prepare
 
 
 class Inputs(NamedTuple):
@@ -88,6 +85,8 @@ class Job:
 
     def track(self, inputs: Inputs, **options: Any) -> tuple[BoxTable, dict[str, Any]]:
         """The tracks as a result file would hold them, and the tracker's counts."""
+        from mottrack.engine.sequence import track_sequence  # loads numba, which the parent of the workers is spared
+
         tracker = _create_tracker(self.toolbox, self.row.method, self.sequence, **{**self.options, **options})
         wanted, pictures = inputs_of(tracker), self.sequence.pictures
         with self._timing("track"):
@@ -110,9 +109,7 @@ class Job:
 
     def finish(self, tracks: BoxTable, counts: dict[str, Any]) -> Outcome:
         with self._timing("score"):
-            classes = prepare(self.sequence, tracks) if self.sequence.has_truth else {}
-            scores = score_sequence(self.sequence, tracks, classes) if classes else {}
-            evidence = {name: evidence_of(overlaps) for name, overlaps in classes.items()}
+            scores, evidence = cached_scores(self.sequence, tracks) if self.sequence.has_truth else ({}, {})
         return Outcome(format_tracks(self.sequence, tracks), scores, evidence, counts, dict(self.seconds))
 
     @contextmanager

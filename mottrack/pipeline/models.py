@@ -8,7 +8,7 @@ from mottrack.devices import numerics
 from mottrack.pipeline.detectors import Detector, network_options
 from mottrack.pipeline.digests import digest
 from mottrack.pipeline.embedders import Embedder
-from mottrack.pipeline.sources import source_digest
+from mottrack.pipeline.sources import loaded_source_digest, source_digest
 from mottrack.plugin.component import Choice
 
 
@@ -26,7 +26,7 @@ class Models:
         if (name := (component.kind, choice.spec)) not in self._keys:
             self._keys[name] = digest(
                 [component.kind, component.entry.name, component.entry.version],
-                [source_digest(component.factory), source_digest(_runner(choice))],
+                [source_digest(component.factory), loaded_source_digest(_runner(choice))],
                 {option: _by_content(value) for option, value in network_options(choice).items()},
                 digest_files(choice.weights().files),
                 numerics(self.device) if uses_device(choice) else "cpu",

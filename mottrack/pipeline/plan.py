@@ -26,6 +26,7 @@ from mottrack.plugin.component import Choice
 from mottrack.plugin.entry import Weights
 from mottrack.report.rows import listed
 from mottrack.scoring.diagnosis import diagnose
+from mottrack.scoring.metrics import _metrics as trackeval_metrics
 
 log = logging.getLogger(__name__)
 
@@ -88,13 +89,18 @@ def make_plan(experiment: Experiment, executor: Executor) -> Plan:
         fps=experiment.fps,
         protocol=experiment.protocol,
     )
-    has_truth = _check_truth(experiment, sequences)
     methods = list_methods(experiment, all(sequence.pictures for sequence in sequences))
     choices |= {("tracker", method.tracker): toolbox.choose("tracker", method.tracker) for method in methods}
     if len(methods) * len(experiment.strides) * len(experiment.dropouts) * len(experiment.jitters) > MAX_ROWS:
         raise InputError(f"The grid has more than {MAX_ROWS:,} rows. Compare fewer things at a time.")
     executor.require(list(choices.values()))
-    appetites, broken = _ask_trackers(methods, sequences[0], executor)
+    questions = [(toolbox, method, sequences[0]) for method in methods]
+    answers = executor.map(find_appetite, questions, network=True)  # a worker answers while the labels are read
+    has_truth = _check_truth(experiment, sequences)
+    appetites, broken = _sort_answers(methods, answers)
+    for question in questions:
+        if question[1] not in broken and not appetites[question[1]].network:
+            executor.rehearse(find_appetite, question)
     rows = list(list_rows(experiment, appetites, has_truth))
     for spec in dict.fromkeys(row.embedder for row in rows if row.embedder and not row.control):
         choices["embedder", spec] = toolbox.choose("embedder", spec)
@@ -138,15 +144,15 @@ def _check_truth(experiment: Experiment, sequences: list[Sequence]) -> bool:
     for sequence in sequences:
         if sequence.has_truth:
             sequence.truth()
+            trackeval_metrics()  # imported now, while there is time to spare
     return not unlabelled
 
 
-def _ask_trackers(
-    methods: list[Method], sequence: Sequence, executor: Executor
+def _sort_answers(
+    methods: list[Method], answers: Iterator[tuple[int, Appetite | Failure]]
 ) -> tuple[dict[Method, Appetite], dict[Method, str]]:
     appetites, broken = dict.fromkeys(methods, Appetite()), {}
-    questions = [(executor.toolbox, method, sequence) for method in methods]
-    for index, answer in executor.map(find_appetite, questions):
+    for index, answer in answers:
         if not isinstance(answer, Failure):
             appetites[methods[index]] = answer
         elif answer.bad_input:

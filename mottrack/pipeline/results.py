@@ -1,6 +1,6 @@
 """From the outcomes of a row's jobs to its lines in the leaderboard."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import asdict, dataclass, field
 from statistics import fmean
 from typing import Any
@@ -52,7 +52,6 @@ class Result:
 def leaderboard_lines(plan: Plan, results: list[Result]) -> list[Line]:
     """One line for each row and class, not yet ranked."""
     described = [_describe(plan, result) for result in results]
-    _mark_identical(described)
     scored = [_score(result) for result in results]
     sequence = plan.sequences[0]
     # A row without scores is listed once, in the table that heads the others.
@@ -137,16 +136,3 @@ def _protocol(plan: Plan, result: Result) -> str:
     else:
         source = "public" if plan.has_public_detections else "private"
     return f"gated:{row.public_filter}" if row.public_filter and source != "public" else source
-
-
-def _mark_identical(lines: list[Line]) -> None:
-    """An embedder that changes nothing under a tracker was not put to the test."""
-    twins = defaultdict(list)
-    for line in lines:
-        line["same_tracks_as"] = []
-        if line["embedder"] and line["tracks_digest"]:
-            keys = ("tracker", "cost", "post", "public_filter", "stride", "degradation", "tracks_digest")
-            twins[tuple(line[key] for key in keys)].append(line)
-    for group in twins.values():
-        for line in group:
-            line["same_tracks_as"] = [other["id"] for other in group if other is not line]

@@ -2,8 +2,9 @@
 
 import ast
 import inspect
+import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache, partial
 from importlib.metadata import distributions
 from importlib.util import find_spec
@@ -27,23 +28,28 @@ def source_digest(target: object, with_libraries: bool = True) -> str:
         return ""
     own = module.__name__.partition(".")[0]
     files, libraries = {Path(module.__file__)}, set()
-    unread = list(files)
+    unread, locate, modules_at = list(files), cache(_locate), cache(_modules_at)
     while unread:
         file = unread.pop()
         for level, name in _imports(file):
             top, *rest = name.split(".")
-            root = file.parents[level - 1] / top if level else _locate(top)
+            root = file.parents[level - 1] / top if level else locate(top)
             if root is None:
                 continue
             if not level and top not in (own, *_OURS) and _is_installed(root):
                 libraries.add(top)
                 continue
-            path = root.joinpath(*rest)
-            found = {option for option in (path.parent / f"{path.name}.py", path / "__init__.py") if option.is_file()}
+            found = modules_at(root, *rest)
             unread += found - files
             files |= found
     versions = {name: _version(name) for name in libraries if with_libraries}
     return digest(sorted(digest(file.read_bytes()) for file in files), versions)
+
+
+@cache
+def loaded_source_digest(target: Callable[..., object]) -> str:
+    """`source_digest`, worked out once in a process. For code that is not loaded again when it is edited."""
+    return source_digest(target)
 
 
 @cache
@@ -87,6 +93,11 @@ def _locate(top: str) -> Path | None:
     if spec.submodule_search_locations:
         return Path(next(iter(spec.submodule_search_locations)))
     return Path(spec.origin).with_suffix("") if spec.origin else None
+
+
+def _modules_at(root: Path, *names: str) -> set[Path]:
+    path = os.path.join(root, *names)  # noqa: PTH118 - several times quicker, and most names are not modules
+    return {Path(file) for file in (f"{path}.py", f"{path}/__init__.py") if os.path.isfile(file)}  # noqa: PTH113
 
 
 def _is_installed(path: Path) -> bool:

@@ -7,6 +7,7 @@ outlive a killed parent, and a Dask worker may not start them.
 import logging
 import os
 import pickle
+import signal
 import subprocess
 import sys
 import threading
@@ -14,6 +15,7 @@ import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from importlib import import_module
 from queue import SimpleQueue
 from typing import IO, Any
 
@@ -71,22 +73,27 @@ def listening(listener: Listener) -> Iterator[None]:
 
 
 class Worker:
-    """The parent's handle. The process starts at once, and again after a crash."""
+    """The parent's handle. The process starts at once, imports the modules `preload`, and restarts after a crash.
 
-    def __init__(self, environment: Mapping[str, str]) -> None:
+    Attributes:
+        turn: Held by the thread that makes calls.
+    """
+
+    def __init__(self, environment: Mapping[str, str], preload: tuple[str, ...] = ()) -> None:
+        self.turn, self.closed = threading.Lock(), False
+        self._command = [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()", *preload]
         self._environment = {**os.environ, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)), **environment}
-        self._closed = False
         self._process = self._start()
 
     def _start(self) -> "subprocess.Popen[bytes]":
         # Its own session keeps Ctrl-C from it: the parent decides when it ends.
-        command = [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"]
         pipe = subprocess.PIPE
-        return subprocess.Popen(command, stdin=pipe, stdout=pipe, env=self._environment, start_new_session=True)
+        return subprocess.Popen(self._command, stdin=pipe, stdout=pipe, env=self._environment, start_new_session=True)
 
     def call(self, function: Callable[[Any], Any], item: Any, listener: Listener) -> Any:
         """Like `attempt`, in the child."""
-        if self._process.poll() is not None and not self._closed:
+        if self._process.poll() is not None and not self.closed:
+            self._end()
             self._process = self._start()
         assert self._process.stdin and self._process.stdout
         try:
@@ -96,17 +103,19 @@ class Worker:
                 if finished:
                     return value
                 listener(value)
-        except (EOFError, BrokenPipeError, pickle.UnpicklingError):
+        except (EOFError, OSError, ValueError, pickle.UnpicklingError):  # ValueError: `close` has shut the pipes
             code = self._end()
-            return Failure(f"Its process crashed ({f'signal {-code}' if code < 0 else f'exit code {code}'}).")
+            cause = signal.strsignal(-code) if code < 0 else f"exit code {code}"
+            return Failure(f"The process that ran it crashed ({cause}).")
 
     def close(self) -> None:
-        self._closed = True
+        self.closed = True
         self._end()
 
     def _end(self) -> int:
-        with suppress(BrokenPipeError), self._process:
-            self._process.kill()
+        self._process.kill()
+        with suppress(BrokenPipeError), self._process:  # closes the pipes
+            pass
         return self._process.wait()
 
 
@@ -138,6 +147,8 @@ def serve() -> None:
     logger.addHandler(_Forward(answer))
     logger.setLevel(logging.INFO)
     logger.propagate = False
+    for module in sys.argv[1:]:
+        import_module(module)
     while True:
         result = attempt(run, waiting.get(), answer)
         sys.stdout.flush()
