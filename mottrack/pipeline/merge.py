@@ -3,7 +3,7 @@
 import json
 import logging
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -48,12 +48,13 @@ def merge_runs(
     runs = {name: Leaderboard.load(path) for name, path in named.items() if (path / "leaderboard.json").exists()}
     outside = {name: path for name, path in named.items() if name not in runs}
     given = {"data": data and str(data), "sequences": list(sequences), "split": split}
+    given = {key: value for key, value in given.items() if value}
     rows, cards, seconds, described = [], [], {}, []
     for name, board in runs.items():
-        settings = board.run.get("experiment", {}) | {key: value for key, value in given.items() if value}
-        described.append({**board.run, "name": name if len(named) > 1 else None, "experiment": settings})
+        parts = board.run.get("runs") or [board.run | {"name": name}]  # a merged report holds several
+        described += [part | {"experiment": part.get("experiment", {}) | given} for part in parts]
         seconds |= {f"{name}/{key}": value for key, value in board.run.get("seconds", {}).items()}
-        cards += _adopt(board, name, named[name], digest([settings.get(key) for key in ("detections", "detector")]))
+        cards += _adopt(board, name, named[name])
         rows += board.rows
     run = {"runs": described, "seconds": seconds, "plugins": list(map(str, plugins))}
     run["notes"] = list(dict.fromkeys(note for one in described for note in one.get("notes", ())))
@@ -93,18 +94,20 @@ def _folder(path: Path) -> Path:
     return path.parent if path.name == "leaderboard.json" else path
 
 
-def _move_tracks(board: Leaderboard, move: Any) -> None:
+def _move_tracks(board: Leaderboard, move: Callable[[str], str]) -> None:
     for row in board.rows:
         row["tracks"] = row.get("tracks") and move(row["tracks"])
     for card in board.gallery:
         card.update(made_by=move(card["made_by"]), avoided_by=list(map(move, card["avoided_by"])))
 
 
-def _adopt(board: Leaderboard, name: str, folder: Path, origin: str) -> list[dict[str, Any]]:
+def _adopt(board: Leaderboard, name: str, folder: Path) -> list[dict[str, Any]]:
     """Give a run's rows names that stay unique among other runs' rows. Returns its gallery."""
     _move_tracks(board, lambda tracks: (folder / tracks).as_posix())
+    # Curves join rows of one origin: the digests of detections differ from stride to stride.
+    origin = digest([board.run.get("experiment", {}).get(key) for key in ("split", "detections", "detector")])
     for row in board.rows:
-        row.update(id=f"{name}/{row.get('id')}", source=name, origin=origin)
+        row.update(id=f"{name}/{row.get('id')}", source=row.get("source", name), origin=row.get("origin", origin))
     return board.gallery
 
 
@@ -145,7 +148,7 @@ def _gallery(board: Leaderboard, opened: dict[str, list[Sequence]], stored: list
         by_data.setdefault(_data_key(run["experiment"]), []).append(run)
     cards = []
     for key, runs in by_data.items():
-        rows = [row for row in board if any(run["name"] in (None, row["source"]) for run in runs)]
+        rows = [row for row in board if any(run["name"] == row["source"] for run in runs)]
         try:
             cards += build_gallery(rows, opened.get(key) or open_run_data(runs[0]["experiment"], board.run["plugins"]))
         except (MottrackError, OSError) as error:

@@ -65,7 +65,7 @@ def run_search(search: Search) -> Options:
     key = _key(search, tracker, objective, first["HOTA"])
     history = (cache.load("tuning", key) or {"trials": [first]})["trials"]
     if len(history) < search.trials:
-        propose, saved = _proposer(tracker, search.seed), time.monotonic()
+        propose, saved = proposer(tracker, search.seed), time.monotonic()
         while len(history) < search.trials:
             options = propose(history)
             try:
@@ -80,7 +80,7 @@ def run_search(search: Search) -> Options:
     return max(history[: search.trials], key=lambda trial: trial["HOTA"] or 0)["options"]
 
 
-def _proposer(tracker: Choice, seed: int) -> Callable[[list[dict[str, Any]]], Options]:
+def proposer(tracker: Choice, seed: int) -> Callable[[list[dict[str, Any]]], Options]:
     """The next options depend only on the seed and the trials so far, so a resumed search goes the same way."""
     import optuna
     from optuna.distributions import FloatDistribution, IntDistribution

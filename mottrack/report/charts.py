@@ -22,6 +22,7 @@ CURVE_METRICS = ("HOTA", "DetA", "AssA", "MOTA", "IDF1", "IDSW")
 _CONTROL_STYLES = {"none": ("x", "dot"), "random": ("hexagon", "dashdot"), "identity": ("pentagon", "dash")}
 _MOST_SERIES = 12
 _MOST_CURVES = 8
+_LEAST_SPAN = 4.0  # points; a scale that zoomed in further would make noise look like a finding
 
 
 class Charts:
@@ -53,7 +54,8 @@ class Charts:
             "name": "heat-map",
             "kind": "heat",
             "title": "HOTA by tracker and embedder",
-            "caption": "Lighter is better.",
+            "caption": "Darker is better.",
+            "range": _padded([row["HOTA"] for row in cells.values()]),
             "rows": trackers,
             "columns": embedders,
             "values": [[cells.get((tracker, name), {}).get("HOTA") for name in embedders] for tracker in trackers],
@@ -99,7 +101,8 @@ class Charts:
             }
             for index, (name, members) in enumerate(groups.items())
         ]
-        return {"kind": "points", "x": x_title, "y": y, "log": log, "series": series}
+        span = _padded([row[y] for row in rows])
+        return {"kind": "points", "x": x_title, "y": y, "log": log, "range": span, "series": series}
 
     def _curve(self, section: Section, metric: str, axis: str) -> Chart | None:
         def others(row: Row) -> tuple[Any, ...]:
@@ -116,7 +119,9 @@ class Charts:
         first = {name: next(iter(line.values())) for name, line in lines.items()}
         rivals = [name for name in lines if not first[name].get("control")]
         rivals.sort(key=lambda name: -sum(row["HOTA"] for row in lines[name].values()) / len(lines[name]))
-        tracker = next((self.names.tracker(first[name]) for name in rivals if first[name].get("embedder")), None)
+        # Controls are drawn for one tracker: the one that appearance can help most.
+        shown = [row for name in rivals[:_MOST_CURVES] for row in lines[name].values()]
+        tracker = self.names.tracker(max(shown, key=lambda row: row.get("headroom", -100), default={}))
         controls = [name for name in lines if name not in rivals and self.names.tracker(first[name]) == tracker]
         has_rates = axis == "stride" and all(row.get("fps") for line in lines.values() for row in line.values())
         series = []
@@ -137,17 +142,24 @@ class Charts:
             "x": "Frames per second" if has_rates else axis.capitalize(),
             "y": metric,
             "log": axis == "stride",
+            "range": _padded([y for one in series for y in one["y"]]),
             "ticks": sorted({x for one in series for x in one["x"]}),
             "series": series,
         }
 
-    def _style(self, row: Row, index: int | None = None) -> dict[str, str]:
+    def _style(self, row: Row, index: int | None = None) -> dict[str, Any]:
         """Shape as well as colour tells series apart. The two cycle at different lengths, so pairs rarely repeat."""
         if row.get("control"):
             shape, dash = _CONTROL_STYLES[row["control"]]
-            return {"color": CONTROL_COLOR, "shape": shape, "dash": dash}
+            return {"color": CONTROL_COLOR, "shape": shape, "dash": dash, "layer": 1}
         index = self._order[self.names.method(row)] if index is None else index
-        return {"color": COLORS[index % len(COLORS)], "shape": SHAPES[index % len(SHAPES)], "dash": "solid"}
+        return {"color": COLORS[index % len(COLORS)], "shape": SHAPES[index % len(SHAPES)], "dash": "solid", "layer": 2}
+
+
+def _padded(values: list[float]) -> list[float]:
+    low, high = min(values), max(values)
+    margin = max(0.07 * (high - low), (_LEAST_SPAN - (high - low)) / 2)
+    return [low - margin, high + margin]
 
 
 def _levels(row: Row) -> dict[str, float]:

@@ -64,14 +64,14 @@ def _draw(chart: Chart, title: str) -> Figure:
 
 def _draw_heat(axes: Any, chart: Chart) -> None:
     values = np.array(chart["values"], float)
-    mesh = axes.pcolormesh(values, cmap="cividis", edgecolors="white")
+    mesh = axes.pcolormesh(values, cmap="Blues", vmin=chart["range"][0], vmax=chart["range"][1], edgecolors="white")
     axes.set_xticks(np.arange(values.shape[1]) + 0.5, chart["columns"], rotation=30, ha="right")
     axes.set_yticks(np.arange(values.shape[0]) + 0.5, chart["rows"])
     axes.invert_yaxis()
     axes.spines[:].set_visible(False)
     for (row, column), value in np.ndenumerate(values):
         if np.isfinite(value):
-            color = "black" if mesh.norm(value) > 0.55 else "white"
+            color = "white" if mesh.norm(value) > 0.6 else "black"
             axes.text(column + 0.5, row + 0.5, f"{value:.1f}", ha="center", va="center", color=color)
 
 
@@ -80,7 +80,8 @@ def _draw_series(axes: Any, chart: Chart) -> None:
     for series in chart["series"]:
         dash = _DASHES[series["dash"]] if chart["kind"] == "lines" else "none"
         lines += axes.plot(series["x"], series["y"], color=series["color"], marker=_MARKERS[series["shape"]], ls=dash)
-    axes.set(xlabel=chart["x"], ylabel=chart["y"])
+        lines[-1].set_zorder(1 + series["layer"])
+    axes.set(xlabel=chart["x"], ylabel=chart["y"], ylim=chart["range"])
     if chart["log"]:
         axes.set_xscale("log")
         axes.xaxis.set_major_formatter("{x:.3g}")

@@ -8,7 +8,7 @@ from mottrack.report.sections import Section
 
 
 def span(interval: list[float] | None) -> str:
-    return f" (95% interval {interval[0]:.1f} to {interval[1]:.1f})" if interval else ""
+    return f" (95% interval {interval[0]:z.1f} to {interval[1]:z.1f})" if interval else ""
 
 
 def findings(section: Section, names: Names) -> list[str]:
@@ -27,7 +27,7 @@ def findings(section: Section, names: Names) -> list[str]:
 def _tuning(row: Row, names: Names) -> str:
     before = row["tuned"]["untuned_HOTA"][row["class"]]
     return (
-        f"{names.method(row)} scores {row['HOTA']:.1f} HOTA on held-out data, against {before:.1f} with its defaults."
+        f"{names.method(row)} scores {row['HOTA']:z.1f} HOTA on held-out data, against {before:.1f} with its defaults."
     )
 
 
@@ -36,7 +36,7 @@ def _lead(ranking: list[Row], names: Names) -> str:
     if not ranked:
         return ""
     leader, *others = ranked
-    name, score = names.method(leader), f"{leader['HOTA']:.1f} HOTA"
+    name, score = names.method(leader), f"{leader['HOTA']:z.1f} HOTA"
     if not others:
         return f"{name} scores {score}{span(leader['HOTA_interval'])}."
     if tied := [names.method(row) for row in others if row["rank"] == 1]:
@@ -51,7 +51,7 @@ def _appearance(rows: list[Row], names: Names) -> str:
     best, sentences = rows[0], []
     tracker = names.tracker(best)
     if "headroom" in best:
-        gain = f"true identities change HOTA by {best['headroom']:+.1f}{span(best['headroom_interval'])}"
+        gain = f"true identities change HOTA by {best['headroom']:+z.1f}{span(best['headroom_interval'])}"
         if best["headroom_share"] is None:
             sentences.append(f"Under {tracker} there is no measurable headroom for an embedder to win: {gain}.")
         else:

@@ -36,7 +36,7 @@ class Leaderboard:
         """Read a run folder."""
         folder = Path(folder)
         rows = _read_record(folder / "leaderboard.json").get("rows")
-        if not isinstance(rows, list) or not all(isinstance(row, dict) and "tracker" in row for row in rows):
+        if not isinstance(rows, list) or not all(map(_is_row, rows)):
             raise InputError(f"{folder / 'leaderboard.json'} does not hold the rows of a leaderboard.")
         board = cls(rows, _read_record(folder / "run.json") if (folder / "run.json").exists() else {}, folder)
         if (folder / "evidence.json").exists():
@@ -170,6 +170,13 @@ class Leaderboard:
         for name, render in files.items():
             with write_atomically(self.folder / name) as temporary:
                 temporary.write_text(render(), encoding="utf-8", errors="backslashreplace", newline="")
+
+
+def _is_row(row: Any) -> bool:
+    if not isinstance(row, dict) or not isinstance(row.get("tracker"), str):
+        return False
+    scores = (row.get(key) for key in ("HOTA", "DetA", "AssA", "MOTA", "IDF1", "IDSW"))
+    return row.get("HOTA") is None or all(isinstance(score, int | float) for score in scores)
 
 
 def _evidence_key(row: Row) -> str:

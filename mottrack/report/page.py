@@ -84,7 +84,7 @@ def _view(section: Section, sections: list[Section], names: Names) -> dict[str, 
     worth = [
         method,
         *(_difference_column(title, key) for title, key in _AGAINST_CONTROLS.items()),
-        tables.number_column("Share of headroom %", tables.field("headroom_share"), ".0f"),
+        tables.number_column("Share of headroom %", tables.field("headroom_share"), "z.0f"),
     ]
     ends = [end for row in section.scored for end in row["HOTA_difference_interval"] or [row["HOTA_difference"] or 0]]
     return {
@@ -106,7 +106,9 @@ _AGAINST_CONTROLS = {"Over no appearance": "over_none", "Over random vectors": "
 def _difference_column(title: str, key: str) -> tables.Column:
     def text(row: Row) -> str:
         interval = row.get(f"{key}_interval")
-        return tables.number(row.get(key), "+.1f") + (f" {tables.interval_text(interval, '+.1f')}" if interval else "")
+        return tables.number(row.get(key), "+z.1f") + (
+            f" {tables.interval_text(interval, '+z.1f')}" if interval else ""
+        )
 
     return tables.Column(title, tables.field(key), text)
 

@@ -13,7 +13,7 @@ _DETAILS = {
     "public_filter": ("protocol",),
     "source": ("tracker", "embedder", "cost", "post", "protocol", "data", "stride", "degradation"),
 }
-_FOLDERS = re.compile(r"(?<==)[^,=]*[/\\](?=[^,/\\])")
+_FOLDERS = re.compile(r"(?<==)[^,=]*[/\\](?=[^,/\\]+\.[A-Za-z]+(,|$))")  # in front of an option's file name
 
 
 def printable(text: object) -> str:

@@ -29,11 +29,11 @@ class Table:
     blocks: list[list[Row]]  # a rule goes between them
 
 
-def number(value: float | None, style: str = ".1f") -> str:
+def number(value: float | None, style: str = "z.1f") -> str:
     return MISSING if value is None else format(value, style)
 
 
-def interval_text(interval: list[float] | None, style: str = ".1f") -> str:
+def interval_text(interval: list[float] | None, style: str = "z.1f") -> str:
     return f"[{interval[0]:{style}}, {interval[1]:{style}}]" if interval else MISSING
 
 
@@ -41,7 +41,7 @@ def text_column(title: str, text: Callable[[Row], str]) -> Column:
     return Column(title, text, text, numeric=False)
 
 
-def number_column(title: str, value: Callable[[Row], Any], style: str = ".1f") -> Column:
+def number_column(title: str, value: Callable[[Row], Any], style: str = "z.1f") -> Column:
     return Column(title, value, lambda row: number(value(row), style))
 
 
@@ -62,7 +62,7 @@ def leaderboard_table(section: Section, names: Names) -> Table:
         difference, interval = row["HOTA_difference"], row["HOTA_difference_interval"]
         if difference is None or any(row is ranking[0] for ranking in section.rankings):
             return MISSING
-        return f"{difference:+.1f}" + (f" ±{interval[1] - difference:.1f}" if interval else "")
+        return f"{difference:+z.1f}" + (f" ±{interval[1] - difference:.1f}" if interval else "")
 
     columns = [
         Column("Rank", lambda row: row["rank"] if contested else None, rank),
@@ -73,7 +73,7 @@ def leaderboard_table(section: Section, names: Names) -> Table:
         Column("vs leader", lambda row: row["HOTA_difference"] if contested else None, behind),
         *(number_column(key, field(key)) for key in SCORES[1:]),
         *(number_column(key, field(key), ".0f") for key in ERRORS),
-        number_column("Headroom %", field("headroom_share"), ".0f"),
+        number_column("Headroom %", field("headroom_share"), "z.0f"),
         text_column("Note", lambda row: ", ".join(marks(row))),
     ]
     if not section.scored:

@@ -45,6 +45,9 @@ def print_leaderboard(sections: list[Section], names: Names, notes: list[str], c
     if all(len(section.rows) == 1 for section in sections):
         for table in leaderboard_tables(sections, names):
             print_table(table, [], console)
+        for section in headline_sections(sections):
+            for sentence in findings(section, names)[1:]:  # the first only repeats the row
+                console.print(Text(f"{section.title}: {sentence}"))
     else:
         for section in headline_sections(sections):
             classes = class_sections(section, sections) if section.class_name in COMBINED else []

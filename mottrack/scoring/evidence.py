@@ -8,7 +8,7 @@ Two consecutive spans of an object are one of CLEAR's identity switches.
 """
 
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xxhash
@@ -17,9 +17,11 @@ from numpy.typing import NDArray
 from mottrack.data.boxes import BoxTable
 from mottrack.data.sequence import Sequence
 from mottrack.scoring.counts import TRACKED_BOXES, WIDTH
-from mottrack.scoring.matcher import Matching
 from mottrack.scoring.overlaps import Overlaps
 from mottrack.scoring.protocols import prepare
+
+if TYPE_CHECKING:
+    from mottrack.scoring.matcher import Matching
 
 Evidence = dict[str, Any]
 
@@ -32,6 +34,8 @@ def gather_evidence(sequence: Sequence, tracks: BoxTable) -> dict[str, Evidence]
 
 
 def evidence_of(overlaps: Overlaps) -> Evidence:
+    from mottrack.scoring.matcher import Matching  # loads numba, which a process that only pools can do without
+
     matching, truth = Matching(overlaps), overlaps.truth
     digest = xxhash.xxh3_64_hexdigest(b"".join(part.tobytes() for part in (truth.offsets, truth.ids, truth.boxes)))
     return {"truth": digest, "cohorts": _cohort_counts(matching).round(4).tolist(), "spans": _spans(matching).tolist()}
@@ -44,7 +48,7 @@ def pool_evidence(classes: Iterable[Evidence]) -> Evidence:
     return {"truth": "".join(evidence["truth"] for evidence in classes), "cohorts": cohorts, "spans": []}
 
 
-def _cohort_counts(matching: Matching) -> NDArray[np.float64]:
+def _cohort_counts(matching: "Matching") -> NDArray[np.float64]:
     """(cohorts, WIDTH). Cohorts depend on the truth alone, so that they pair up between rows.
 
     An error tends to involve objects that are in view together, so neighbours in time share a cohort.
@@ -67,7 +71,7 @@ def _cohort_counts(matching: Matching) -> NDArray[np.float64]:
     return counts
 
 
-def _spans(matching: Matching) -> NDArray[np.int64]:
+def _spans(matching: "Matching") -> NDArray[np.int64]:
     rows, columns = matching.clear_matches
     truth, tracks = matching.overlaps.truth, matching.overlaps.tracks
     objects, frames, followers = truth.ids[rows], truth.frames[rows], tracks.ids[columns]

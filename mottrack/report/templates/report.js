@@ -43,9 +43,11 @@ function heatFigure(chart, width) {
     ticktext: labels.map((label) => clipped(label, width < 600 ? 18 : 40)),
     showgrid: false,
     ticks: "",
+    ticklabelstandoff: 6,
   });
   const trace = {
-    type: "heatmap", z: chart.values, colorscale: "Cividis", showscale: false, xgap: 3, ygap: 3, hoverongaps: false,
+    type: "heatmap", z: chart.values, zmin: chart.range[0], zmax: chart.range[1], xgap: 3, ygap: 3, hoverongaps: false,
+    colorscale: [[0, "#eef5fb"], [0.5, "#8fc1e3"], [1, "#08457e"]], showscale: false,
     text: chart.values.map((row) => row.map((value) => value?.toFixed(1) ?? "")),
     texttemplate: "%{text}",
     customdata: chart.rows.map((row) => chart.columns.map((column) => plain(`${row} + ${column}`))),
@@ -62,7 +64,8 @@ function heatFigure(chart, width) {
 }
 
 function seriesFigure(chart, width) {
-  const data = chart.series.map((series) => ({
+  const data = chart.series.toSorted((a, b) => a.layer - b.layer).map((series) => ({
+    legendrank: chart.series.indexOf(series) + 1,
     type: "scatter", mode: chart.kind === "lines" ? "lines+markers" : "markers", x: series.x, y: series.y,
     name: clipped(series.name, 44), text: series.labels.map(plain), cliponaxis: false,
     marker: { color: series.color, symbol: series.shape, size: 10, opacity: 0.9 },
@@ -79,7 +82,7 @@ function seriesFigure(chart, width) {
     height: beside ? 380 : 330 + 20 * legendRows,
     legend: beside ? {} : { orientation: "h", yref: "container", y: 0, yanchor: "bottom", maxheight: 20 * legendRows + 10 },
     xaxis: { title: { text: chart.x, standoff: 8 }, ...(chart.log && { type: "log", tickformat: ".3~r" }), ...ticks },
-    yaxis: { title: { text: chart.y, standoff: 8 } },
+    yaxis: { title: { text: chart.y, standoff: 8 }, range: chart.range },
   };
 }
 

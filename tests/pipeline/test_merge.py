@@ -1,0 +1,132 @@
+import base64
+import io
+import json
+import shutil
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from PIL import Image
+
+import mottrack
+from mottrack.cli.main import main
+from mottrack.data.pictures import open_pictures
+from mottrack.data.reading import read_tracks
+from mottrack.errors import InputError
+from mottrack.pipeline.datasets import open_data
+from mottrack.pipeline.merge import merge_runs
+from mottrack.report.leaderboard import Leaderboard
+from mottrack.scoring.overlaps import box_overlaps
+
+DEMO = {"sequences": ["demo-1"], "jobs": 0}
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("runs")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MOTTRACK_CACHE", str(folder / "cache"))
+        mottrack.compare("demo", trackers=["bytetrack"], out=folder / "one", **DEMO)
+        mottrack.compare("demo", trackers=["sort", "bytetrack"], strides=[1, 2], out=folder / "two", **DEMO)
+    shutil.copytree(folder / "one/tracks/bytetrack", folder / "theirs")
+    return folder
+
+
+def report(*arguments):
+    result = CliRunner().invoke(main, ["report", *map(str, arguments)])
+    assert result.exit_code == 0, result.output
+    return result
+
+
+def people(board):
+    return [row for row in board if row["class"] == "person" and row["stride"] == 1]
+
+
+def test_merged_runs_rank_as_one_run_would(runs, tmp_path):
+    report(runs / "one", runs / "two", "--out", tmp_path / "all")
+    merged, together = Leaderboard.load(tmp_path / "all"), Leaderboard.load(runs / "two")
+    keys = ("tracker", "rank", "HOTA", "HOTA_interval", "HOTA_difference_interval")
+    assert [[row[key] for key in keys] for row in people(merged)] == [
+        [row[key] for key in keys] for row in people(together)
+    ]
+    assert len(merged) == len(together) and merged.gallery
+    assert all((tmp_path / "all" / row["tracks"] / "demo-1.txt").is_file() for row in merged)
+    assert len(merge_runs([tmp_path / "all", runs / "theirs"], gallery=False)) == len(merged) + 4
+
+
+def test_outside_results_are_ranked_apart_unless_vouched_for(runs):
+    board = merge_runs([runs / "one", runs / "theirs"])
+    ours, theirs = people(board)
+    assert ours["ranking"] != theirs["ranking"] and ours["HOTA"] == pytest.approx(theirs["HOTA"])
+    assert len(board.sections) == 4 and "theirs (outside)" in str(board)
+    ours, theirs = people(merge_runs([runs / "one", runs / "theirs"], same_detections=True))
+    assert ours["ranking"] == theirs["ranking"] and ours["rank"] == theirs["rank"] == 1
+
+
+def test_outside_results_alone_need_the_data(runs):
+    with pytest.raises(InputError, match="--data"):
+        merge_runs([runs / "theirs"])
+    assert people(merge_runs([runs / "theirs"], data="demo", sequences=["demo-1"]))[0]["HOTA_interval"]
+
+
+def test_other_detections_are_ranked_apart_and_named(runs, tmp_path):
+    shutil.copytree(runs / "one", tmp_path / "other")
+    record = json.loads((tmp_path / "other/leaderboard.json").read_text())
+    for row in record["rows"]:
+        row.update(detections="another", group="another")
+    (tmp_path / "other/leaderboard.json").write_text(json.dumps(record))
+    board = merge_runs([runs / "one", tmp_path / "other"], gallery=False)
+    assert len({row["ranking"] for row in people(board)}) == 2 and "bytetrack (other)" in str(board)
+
+
+def test_a_run_is_reported_without_its_data_and_without_running_its_plugins(runs, tmp_path):
+    shutil.copytree(runs / "two", tmp_path / "moved")
+    (tmp_path / "plugin.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    record = json.loads((tmp_path / "moved/run.json").read_text())
+    record["experiment"] |= {"data": str(tmp_path / "gone"), "plugins": [str(tmp_path / "plugin.py")]}
+    (tmp_path / "moved/run.json").write_text(json.dumps(record))
+    assert merge_runs([tmp_path / "moved", runs / "one"]).gallery
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_single_run_keeps_its_records(runs, tmp_path):
+    shutil.copytree(runs / "two", tmp_path / "run")
+    report(tmp_path / "run", "--no-gallery")
+    assert (tmp_path / "run/leaderboard.json").read_bytes() == (runs / "two/leaderboard.json").read_bytes()
+    assert "Identity switches" not in (tmp_path / "run/report.html").read_text(encoding="utf-8")
+    result = CliRunner().invoke(
+        main, ["report", str(tmp_path / "run"), str(runs / "one"), "--out", str(tmp_path / "run")]
+    )
+    assert result.exit_code == 1 and "Choose another --out" in result.output
+
+
+def test_the_gallery_agrees_with_the_result_files(runs):
+    board, (whole,) = Leaderboard.load(runs / "two"), open_data("demo", sequences="demo-1")
+    strides = {row["tracks"]: row["stride"] for row in board}
+
+    def ids_on(card, moment, folder, when=np.equal):
+        sequence = whole.strided(strides[folder])
+        pairs = box_overlaps(sequence.truth(), read_tracks(runs / "two" / folder, sequence))
+        here = when(pairs.truth.frames[pairs.truth_rows] * strides[folder] + 1, moment["frame"])
+        on_object = here & (pairs.truth.ids[pairs.truth_rows] == card["object"]) & (pairs.similarity >= 0.5)
+        return set(pairs.tracks.ids[pairs.track_rows[on_object]].tolist())
+
+    assert {strides[card["made_by"]] for card in board.gallery} == {1, 2} and board.gallery[0]["avoided_by"]
+    for card in board.gallery:
+        before, after = card["moments"]
+        assert before["id"] != after["id"] and before["frame"] < after["frame"]
+        assert all(moment["id"] in ids_on(card, moment, card["made_by"]) for moment in (before, after))
+        for other in card["avoided_by"]:
+            assert ids_on(card, before, other, np.less_equal) & ids_on(card, after, other, np.greater_equal)
+        assert np.ptp(Image.open(io.BytesIO(base64.b64decode(before["crop"])))) > 100
+
+
+def test_a_video_shows_two_rows_side_by_side(runs, tmp_path):
+    report(runs / "two", "--video", "sort@stride=2", "bytetrack@stride=2", "--out", tmp_path / "page.html")
+    (path,) = tmp_path.glob("*.mp4")
+    frames = list(open_pictures(path))
+    left, right = np.hsplit(frames[-1].astype(int), 2)
+    assert len(frames) == open_data("demo")[0].strided(2).length and left.shape[1] == 960
+    assert 0 < (np.abs(left - right) > 60).mean() < 0.1
+    result = CliRunner().invoke(main, ["report", str(runs / "two"), "--video", "sort", "sort@stride=2"])
+    assert result.exit_code == 1 and "same data and stride" in result.output
