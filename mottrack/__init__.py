@@ -10,6 +10,7 @@ _HOMES = {
     "Detections": "pipeline.detector_protocol",
     "Frame": "pipeline.detector_protocol",
     "Entry": "plugin.entry",
+    "Leaderboard": "report.leaderboard",
     "MottrackError": "errors",
     "Range": "plugin.options",
     "Tracked": "engine.protocol",
@@ -21,7 +22,9 @@ _HOMES = {
     "hookimpl": "plugin.hooks",
     "inspect": "pipeline.inspect",
     "load_registry": "plugin.registry",
+    "merge_runs": "pipeline.merge",
     "score": "pipeline.score",
+    "side_by_side": "pipeline.side_by_side",
     "track": "pipeline.track_video",
     "tune": "pipeline.tune",
 }

@@ -19,6 +19,10 @@ _INPUT_COUNTS = {"cost": 1, "filter": 2, "post": 2, "dataset": 1}
 # Options that the core gives to every component of a kind.
 _SHARED_OPTIONS = {
     "tracker": [Option("classes", str, "separate", help="separate, ignore, or groups such as car+truck/person+rider")],
+    "detector": [
+        Option("min_score", float, 0.1, help="leave out boxes that score lower"),
+        Option("classes", str, None, optional=True, help="to keep, with any new names: person+car+truck:car, or all"),
+    ],
     "cost": [Option("limit", float, None, optional=True, help="a pair must cost less; overrides the cost's own limit")],
 }
 

@@ -23,5 +23,12 @@ _TRACKERS = [
 
 @hookimpl
 def mottrack_trackers() -> Iterator[Entry]:
+    yield Entry(
+        "auto",
+        f"{__name__}.auto:auto",
+        "Adapts itself to the detector, the motion and the embedder",
+        trained_on="boxes and labels of MOT15, MOT17, MOT20-01, DanceTrack (12 of val) and KITTI training",
+        needs=_OPTIONAL,
+    )
     for name, summary, reference, needs in _TRACKERS:
         yield Entry(name, f"{__name__}.{name}:{name}", summary, reference, needs=needs)
