@@ -1,6 +1,7 @@
 """From the classes in a file to the labels of a sequence."""
 
 import logging
+import unicodedata
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -47,7 +48,7 @@ def name_classes(files: Iterable[Rows]) -> dict[int, str]:
                     "--protocol classless."
                 )
     if all(isinstance(value, int) for value in found):
-        if len(found) < 2:
+        if found in (set(), {0}, {1}):
             return {next(iter(found), 1): ANY_OBJECT[1]}
         return {value: str(value) for value in sorted(found)}
     spellings = {_plain(value): str(value) for value in sorted(found, key=str)}
@@ -79,27 +80,31 @@ def predicted_labels(rows: Rows, sequence: Sequence, class_map: str | None = Non
                 "Put the class in column 8, or use --protocol classless."
             )
         return np.full(len(rows), scored[0] if scored else 1)
-    if class_map is None and sequence.protocol == "classless":
+    numbered = rows.classes.dtype != object
+    if (
+        class_map is None
+        and len(scored) == 1
+        and (sequence.protocol == "classless" or _names_no_class(rows.classes, sequence))
+    ):
         return np.full(len(rows), scored[0])
     values, indices = distinct_classes(rows)
-    numbered = isinstance(values[0], int)
     if class_map is not None:
         mapping = _parse_class_map(class_map, names)
         return np.array([mapping.get(_plain(value), UNKNOWN) for value in values])[indices]
+    if numbered:
+        rows.refuse(rows.classes < 0, "the class is negative, where other rows have one.")
     if not names:
         return np.array(values)[indices] if numbered else indices + 1
-    # Programs call their only class 0 or 1 as they please.
-    if len(scored) == len(values) == 1 and (
-        values[0] in (0, 1) or (not numbered and names[scored[0]] == ANY_OBJECT[1])
-    ):
+    is_any_object = list(names.values()) == [ANY_OBJECT[1]]
+    if is_any_object and len(values) == 1:
         return np.full(len(rows), scored[0])
     labels = np.array([_find_label(value, names) for value in values])
     if not numbered and "truncation" not in rows.extra:  # outside KITTI's own files, a person is a pedestrian
         preferred = np.array([_find_label(value, {label: names[label] for label in scored}) for value in values])
         labels = np.where(preferred == UNKNOWN, labels, preferred)
     counts_from_zero = values[0] == 0 and 0 not in scored and sequence.file_format != "visdrone"
-    ambiguous = len(values) > 1 and list(names.values()) == [ANY_OBJECT[1]]
-    if (labels == UNKNOWN).all() or counts_from_zero or ambiguous:
+    none_fits = not np.isin(labels, scored if len(scored) == 1 else list(names)).any()
+    if none_fits or counts_from_zero or is_any_object:
         raise InputError(
             f"{rows.path} has the classes {', '.join(map(str, values[:20]))}, and {sequence.name} has "
             f"{_listed({k: names[k] for k in scored})}. Say which is which, as in --class-map "
@@ -111,6 +116,14 @@ def predicted_labels(rows: Rows, sequence: Sequence, class_map: str | None = Non
             "%s: %d boxes are left out, since the data has no class %s.", rows.path, count, ", ".join(unknown[:20])
         )
     return labels[indices]
+
+
+def _names_no_class(classes: NDArray[Any], sequence: Sequence) -> bool:
+    """Programs call their only class 0 or 1 as they please, leave it -1 in some rows, or use the column otherwise."""
+    if classes.dtype == object:
+        return False
+    free = [[value] for value in (0, 1) if value not in sequence.class_names or value in sequence.scored_classes]
+    return bool((classes != np.floor(classes)).any()) or np.unique(classes[classes >= 0]).tolist() in free
 
 
 def _parse_class_map(text: str, names: Mapping[int, str]) -> dict[str, int]:
@@ -136,7 +149,7 @@ def _find_label(value: int | str, names: Mapping[int, str]) -> int:
 
 
 def _plain(name: object) -> str:
-    return " ".join(str(name).casefold().replace("_", " ").split())
+    return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().replace("_", " ").split())
 
 
 def _listed(names: Mapping[int, str]) -> str:

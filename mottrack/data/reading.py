@@ -1,18 +1,17 @@
 """Detections, results and ground truth, from files in any of the known formats."""
 
 import logging
-from collections.abc import Iterable
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 
-from mottrack.data.archives import unpacked
 from mottrack.data.boxes import BoxTable
 from mottrack.data.classes import UNKNOWN, predicted_labels, truth_labels
-from mottrack.data.files import digest_files, list_folder, safe_name
+from mottrack.data.files import digest_files, safe_name
 from mottrack.data.json_formats import is_scalabel, load_json, on_frames, parse_coco, parse_scalabel
+from mottrack.data.locating import find_file, yolo_files
 from mottrack.data.masks import overlapping_masks, require_masks
 from mottrack.data.pictures import PictureFolder, trailing_number
 from mottrack.data.rows import Rows
@@ -21,12 +20,6 @@ from mottrack.data.text_formats import parse_text, parse_yolo
 from mottrack.errors import InputError
 
 log = logging.getLogger(__name__)
-
-SUFFIXES = (".txt", ".csv", ".tsv", ".json")
-
-
-class MissingFileError(InputError):
-    """A folder has no file for a sequence."""
 
 
 def read_detections(path: str | Path, sequence: Sequence, *, shift: int = 0, class_map: str | None = None) -> BoxTable:
@@ -97,51 +90,6 @@ def truth_table(rows: Rows, sequence: Sequence) -> BoxTable:
     return rows.table(sequence.first_frame, sequence.length, labels, ids)
 
 
-def find_file(path: str | Path, sequence: Sequence) -> Path:
-    """`path` if it is a file, or else the sequence's file or YOLO folder in it."""
-    path = unpacked(Path(path).expanduser())
-    if path.is_file():
-        return path
-    if not path.is_dir():
-        raise InputError(f"{path} does not exist.")
-    names = dict.fromkeys([safe_name(sequence.name), Path(sequence.name).name])
-    # TrackEval keeps results under data/, and DanceTrack's submissions under tracker/.
-    for folder in (path, path / "data", path / "tracker", path / path.name):
-        files = [folder / (name + suffix) for name in names for suffix in SUFFIXES]
-        if found := [file for file in files if file.is_file()]:
-            return next((file for file in found if file.suffix == sequence.suffix), found[0])
-        for inner in (folder / name for name in names):
-            if (inner / "det" / "det.txt").is_file():
-                return inner / "det" / "det.txt"
-            if yolo := next((place for place in (inner / "labels", inner) if _is_yolo(place)), None):
-                return yolo
-    if yolo := next((place for place in (path / "labels", path) if _is_yolo(place)), None):
-        return yolo
-    raise MissingFileError(
-        f"{path} has no file for the sequence {sequence.name}: expected {sequence.file_name}. An empty file stands "
-        "for no boxes."
-    )
-
-
-def find_files(path: str | Path, sequences: Iterable[Sequence]) -> list[Path]:
-    """The file of each sequence, so that a missing one is noticed before any work."""
-    path = unpacked(Path(path).expanduser())
-    return [find_file(path, sequence) for sequence in sequences]
-
-
-def _yolo_files(folder: Path) -> list[Path]:
-    return [file for file in list_folder(folder, ".txt") if file.name != "classes.txt"]
-
-
-def _is_yolo(folder: Path) -> bool:
-    filled = next((file for file in _yolo_files(folder) if file.stat().st_size), None)
-    if filled is None:
-        return False
-    with filled.open("rb") as stream:
-        fields = stream.readline(1000).split()
-    return len(fields) in (5, 6, 7) and b"." in fields[1] and not any(b"," in field for field in fields)
-
-
 def _parse(path: Path, sequence: Sequence) -> Rows:
     if path.is_dir():
         return _parse_yolo(path, sequence)
@@ -209,7 +157,7 @@ def _parse_yolo(folder: Path, sequence: Sequence) -> Rows:
         raise InputError(
             f"{folder} holds YOLO boxes, which need the picture size, and {sequence.name} does not state it."
         )
-    files, stems = _yolo_files(folder), _picture_frames(sequence)
+    files, stems = yolo_files(folder), _picture_frames(sequence)
     if sequence.has_siblings and sequence.name not in (folder.name, folder.parent.name):
         files = [file for file in files if file.stem.rpartition("_")[0] == sequence.name]
         if not files:

@@ -9,7 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from mottrack.data.files import write_atomically
-from mottrack.data.reading import MissingFileError, find_file, read_tracks
+from mottrack.data.locating import MissingFileError, find_file
+from mottrack.data.reading import read_tracks
 from mottrack.data.sequence import Sequence
 from mottrack.data.writing import format_tracks
 from mottrack.errors import InputError
@@ -48,14 +49,16 @@ def export(
                 raise InputError(f"Two of the data sets have a sequence named {sequence.name}.")
             files[name] = replace(sequence, has_siblings=False), _find(results, sequence, private)
     with write_atomically(out) as temporary, zipfile.ZipFile(temporary, "w") as archive:
-        reach = []
+        halfway = []  # where each result ends, as a share of the longer half
         for name, (sequence, file) in files.items():
             tracks = read_tracks(file, sequence)
-            reach += [tracks.frames[-1] / sequence.length] if len(tracks) else []
+            halfway += (
+                [(tracks.frames[-1] + 1) / (sequence.length // 2 + 1)] if len(tracks) and sequence.length > 2 else []
+            )
             member = zipfile.ZipInfo(name)  # with its fixed date, equal results give equal archives
             member.external_attr = 0o644 << 16
             archive.writestr(member, format_tracks(sequence, tracks), zipfile.ZIP_DEFLATED)
-        if reach and max(reach) <= 0.5 and not force:
+        if halfway and max(halfway) <= 1 and not force:
             raise InputError(
                 "The results end by the middle of every sequence, as those of a run with --split or --stride do. Use "
                 "--force if they are complete."

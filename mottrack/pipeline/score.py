@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from mottrack.data.classes import NoClassesError
-from mottrack.data.reading import find_files, read_tracks
+from mottrack.data.locating import find_files
+from mottrack.data.reading import read_tracks
 from mottrack.data.sequence import Sequence
 from mottrack.errors import InputError, MottrackError
 from mottrack.pipeline.datasets import Data, open_data
@@ -61,7 +62,7 @@ def score(
         fast: Count with the compiled matcher. It equals TrackEval, except where two matchings tie exactly.
         jobs: How many sequences to score at once. Linux only.
     """
-    paths = _by_name([results] if isinstance(results, str | Path) else list(results))
+    paths = short_names([results] if isinstance(results, str | Path) else list(results))
     sequences, registry = [sequences] if isinstance(sequences, str) else list(sequences), load_registry(plugins)
 
     def rows_under(protocol: str | None) -> list[dict[str, Any]]:
@@ -154,7 +155,7 @@ def _mapper(jobs: int) -> Iterator[Callable[..., Iterator[Any]]]:
         pool.shutdown(cancel_futures=True)
 
 
-def _by_name(results: list[str | Path]) -> dict[str, Path]:
+def short_names(results: list[str | Path]) -> dict[str, Path]:
     """Short names if they tell the results apart, and otherwise the paths as given."""
     paths = list(dict.fromkeys(map(Path, results)))
     if not paths:

@@ -29,7 +29,7 @@ _TOTALS = ("IDSW", "CLR_FP", "CLR_FN", "CLR_TP", "Frag", "MT", "PT", "ML", _DEVK
 
 
 @cache
-def _metrics() -> tuple[Any, ...]:
+def trackeval_metrics() -> tuple[Any, ...]:
     from trackeval.metrics import CLEAR, HOTA, Identity
 
     hota = HOTA()
@@ -77,7 +77,7 @@ def _evaluate(overlaps: Overlaps) -> Counts:
             f"For {objects:,} objects and {tracks:,} tracks in one sequence TrackEval needs {needed / 2**30:.0f} GiB, "
             f"and the limit is {MAX_TABLE_BYTES >> 30}. `mottrack score --fast` has no such limit."
         )
-    hota, clear, identity = _metrics()
+    hota, clear, identity = trackeval_metrics()
     unordered = data if (steps := folded(overlaps)) is overlaps else _trackeval_data(steps)
     return _merged([hota.eval_sequence(unordered), clear.eval_sequence(data), identity.eval_sequence(unordered)])
 
@@ -97,7 +97,7 @@ def _trackeval_data(overlaps: Overlaps) -> dict[str, Any]:
 def combine(counts: Iterable[Counts]) -> Counts:
     """Pool the counts of several sequences, and work out the ratios again."""
     results = _as_arrays(counts)
-    total = _merged(metric.combine_sequences(results) for metric in _metrics())
+    total = _merged(metric.combine_sequences(results) for metric in trackeval_metrics())
     if all(_DEVKIT in one for one in results.values()):
         total[_DEVKIT] = int(sum(one[_DEVKIT] for one in results.values()))
     return total
@@ -110,8 +110,8 @@ def combine_classes(rules: Rules, counts: Mapping[str, Counts]) -> dict[str, Cou
     filled = [one for one in counts.values() if one["CLR_TP"] + one["CLR_FN"] + one["CLR_FP"]]
     results = _as_arrays(counts.values() if rules.averages_empty_classes or not filled else filled)
     return {
-        "class-averaged": _merged(metric.combine_classes_class_averaged(results) for metric in _metrics()),
-        "detection-averaged": _merged(metric.combine_classes_det_averaged(results) for metric in _metrics()),
+        "class-averaged": _merged(metric.combine_classes_class_averaged(results) for metric in trackeval_metrics()),
+        "detection-averaged": _merged(metric.combine_classes_det_averaged(results) for metric in trackeval_metrics()),
     }
 
 
@@ -128,3 +128,6 @@ def _as_arrays(counts: Iterable[Counts]) -> dict[int, Counts]:
 
 def _merged(results: Iterable[Counts]) -> Counts:
     return {field: np.asarray(value).tolist() for result in results for field, value in result.items()}
+
+
+_metrics = trackeval_metrics

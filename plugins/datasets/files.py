@@ -8,6 +8,8 @@ from mottrack.data.files import list_folder
 from mottrack.data.pictures import VIDEO_SUFFIXES, find_pictures, is_picture
 from mottrack.data.sequence import Sequence
 from mottrack.data.text_formats import parse_text
+from mottrack.data.text_table import TextTable
+from mottrack.errors import InputError
 from mottrack_plugins.datasets.labelled import Found, build_sequences
 from mottrack_plugins.datasets.mot import FirstFrame, Length, ProtocolOption
 
@@ -24,10 +26,22 @@ def label_files(path: Path) -> list[Path]:
     if path.is_file():
         return [] if path.suffix.lower() in (".json", *VIDEO_SUFFIXES) or is_picture(path.name) else [path]
     entries = list_folder(path)
+    if (path / "gt.txt").is_file():
+        return [path / "gt.txt"]
     if any(is_picture(entry.name) for entry in entries):
         return []  # text beside pictures is a YOLO label or a note
-    texts = (entry for entry in entries if entry.suffix.lower() in (".txt", ".csv", ".tsv"))
-    return [text for text in texts if text.stem.lower() not in ("labels", "classes", "readme", "license", "notes")]
+    texts = [entry for entry in entries if entry.suffix.lower() in (".txt", ".csv", ".tsv")]
+    texts = [text for text in texts if text.stem.lower() not in ("labels", "classes", "readme", "license", "notes")]
+    # Among folders or videos, text files are labels only if one is named like them or holds a table.
+    others = {entry.stem for entry in entries if entry.is_dir() or entry.suffix.lower() in VIDEO_SUFFIXES}
+    return texts if not others or any(text.stem in others or _holds_boxes(text) for text in texts) else []
+
+
+def _holds_boxes(file: Path) -> bool:
+    try:
+        return TextTable(file, head_only=True).width >= 5
+    except InputError:
+        return False
 
 
 def _sequences_in(file: Path) -> Iterator[Found]:

@@ -153,7 +153,7 @@ def _build(one: Found, first_frame: int | None, notes: tuple[str, ...] = (), **p
     )
     if rows is None:
         return sequence
-    if (partial_flags := int(((rows.scores % 1) != 0).sum())) > 0:
+    if (partial_flags := int((rows.scores != np.floor(rows.scores)).sum())) > 0:
         notes += (f"{rows.path}: {partial_flags} rows have a fraction in column 7. They count; only 0 excludes a row.",)
     return replace(sequence, truth_source=_flagged_truth(rows, sequence), notes=notes)
 

@@ -1,0 +1,60 @@
+"""Finds a sequence's file in a folder of detections or results."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from mottrack.data.archives import unpacked
+from mottrack.data.files import list_folder, safe_name
+from mottrack.data.sequence import Sequence
+from mottrack.errors import InputError
+
+SUFFIXES = (".txt", ".csv", ".tsv", ".json")
+
+
+class MissingFileError(InputError):
+    """A folder has no file for a sequence."""
+
+
+def find_file(path: str | Path, sequence: Sequence) -> Path:
+    """`path` if it is a file, or else the sequence's file or YOLO folder in it."""
+    path = unpacked(Path(path).expanduser())
+    if path.is_file():
+        return path
+    if not path.is_dir():
+        raise InputError(f"{path} does not exist.")
+    names = dict.fromkeys([safe_name(sequence.name), Path(sequence.name).name])
+    # TrackEval keeps results under data/, and DanceTrack's submissions under tracker/.
+    for folder in (path, path / "data", path / "tracker", path / path.name):
+        files = [folder / (name + suffix) for name in names for suffix in SUFFIXES]
+        if found := [file for file in files if file.is_file()]:
+            return next((file for file in found if file.suffix == sequence.suffix), found[0])
+        for inner in (folder / name for name in names):
+            if (inner / "det" / "det.txt").is_file():
+                return inner / "det" / "det.txt"
+            if yolo := next((place for place in (inner / "labels", inner) if _is_yolo(place)), None):
+                return yolo
+    if yolo := next((place for place in (path / "labels", path) if _is_yolo(place)), None):
+        return yolo
+    raise MissingFileError(
+        f"{path} has no file for the sequence {sequence.name}: expected {sequence.file_name}. An empty file stands "
+        "for no boxes."
+    )
+
+
+def find_files(path: str | Path, sequences: Iterable[Sequence]) -> list[Path]:
+    """The file of each sequence, so that a missing one is noticed before any work."""
+    path = unpacked(Path(path).expanduser())
+    return [find_file(path, sequence) for sequence in sequences]
+
+
+def yolo_files(folder: Path) -> list[Path]:
+    return [file for file in list_folder(folder, ".txt") if file.name != "classes.txt"]
+
+
+def _is_yolo(folder: Path) -> bool:
+    filled = next((file for file in yolo_files(folder) if file.stat().st_size), None)
+    if filled is None:
+        return False
+    with filled.open("rb") as stream:
+        fields = stream.readline(1000).split()
+    return len(fields) in (5, 6, 7) and b"." in fields[1] and not any(b"," in field for field in fields)
