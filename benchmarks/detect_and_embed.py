@@ -53,7 +53,8 @@ class FrameByFrame:
             labels = np.full(len(people), sequence.scored_classes[0])
             found.append(Detections(people.bboxes, people.scores, labels))
             rgb = cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)
-            corners = people.bboxes.round().astype(int).clip(0, np.tile(np.subtract(rgb.shape[1::-1], 1), 2))
+            height, width = rgb.shape[:2]
+            corners = people.bboxes.round().astype(int).clip(0, [width - 1, height - 1, width, height])
             if crops := [rgb[y1 : max(y2, y1 + 1), x1 : max(x2, x1 + 1)] for x1, y1, x2, y2 in corners]:
                 vectors.append(torch.nn.functional.normalize(self.extractor(crops)).cpu().numpy())
         return as_table(found), np.concatenate(vectors)

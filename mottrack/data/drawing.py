@@ -28,7 +28,7 @@ def draw_box(image: NDArray[np.uint8], box: ArrayLike, color: Color, text: str =
     left, top, right, bottom = _pixels(box).tolist()
     cv2.rectangle(image, (left, top), (right, bottom), color, thickness)
     if text and right >= 0 and bottom >= 0:
-        font = (cv2.FONT_HERSHEY_SIMPLEX, 0.25 * (thickness + 1))
+        font = (cv2.FONT_HERSHEY_SIMPLEX, 0.15 * (thickness + 1.5))
         (width, height), _ = cv2.getTextSize(text, *font, 1)
         tab_height = height + 2 * thickness
         left, top = max(left, 0), max(top, tab_height)
@@ -56,7 +56,7 @@ class TrackPainter:
 
 
 def _line_pixels(image: NDArray[np.uint8]) -> int:
-    return max(1, round(max(image.shape) / 600))
+    return max(1, round(max(image.shape) / 500))
 
 
 def _pixels(coordinates: ArrayLike) -> NDArray[np.int32]:

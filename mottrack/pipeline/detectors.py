@@ -15,23 +15,13 @@ from mottrack.errors import InputError, MottrackError, PluginError
 from mottrack.pipeline.detector_classes import Selection
 from mottrack.pipeline.detector_protocol import NO_DETECTIONS, Detections, Frame, as_table, frame_of
 from mottrack.pipeline.embedders import checked_image
-from mottrack.plugin.component import _SHARED_OPTIONS, Choice
-from mottrack.plugin.options import Option
+from mottrack.plugin.component import Choice
 from mottrack.plugin.registry import Registry, load_registry
 
 __all__ = [
     "Detector", "as_table", "choose_detector", "create_detector", "detect_frames", "detector_inputs", "frame_of",
     "network_options", "sequence_frames",
 ]  # fmt: skip
-
-# Options of every detector. They act on its output, so changing them never runs it again.
-SHARED_OPTIONS = {
-    "min_score": Option("min_score", float, 0.1, help="Leave out boxes that score lower."),
-    "classes": Option(
-        "classes", str, None, optional=True, help="Classes to keep, and any new names: person+car+truck:car, or all."
-    ),
-}
-_SHARED_OPTIONS.setdefault("detector", list(SHARED_OPTIONS.values()))
 
 
 class Detector:
@@ -140,7 +130,7 @@ def create_detector(
 
 
 def network_options(choice: Choice) -> dict[str, Any]:
-    """The options that change a detector's raw output, for cache keys. One that the factory names itself counts."""
+    """The options that change a detector's raw output, for cache keys: not ``min_score`` or ``classes``."""
     return {name: choice.options[name] for name in choice.component.options}
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Self, TextIO
 
 from mottrack.data.drawing import TrackPainter
-from mottrack.data.pictures import VIDEO_SUFFIXES, is_picture
+from mottrack.data.pictures import VIDEO_SUFFIXES, PictureFolder, is_picture
 from mottrack.data.sequence import Sequence
 from mottrack.data.writing import mot_lines
 from mottrack.engine.protocol import Tracked
@@ -69,7 +69,8 @@ class TrackOutput:
 
 def check_outputs(out: Path, video: Path | None, sequence: Sequence, inputs: Iterable[Path | None]) -> None:
     """Refuse, before any work, to write over an input or to a name that is clearly meant for something else."""
-    given = [path for path in (sequence.path, sequence.pictures and sequence.pictures.path, *inputs) if path]
+    only_pictures = isinstance(sequence.pictures, PictureFolder) and sequence.pictures.path == sequence.path
+    given = [path for path in (None if only_pictures else sequence.path, *inputs) if path]
     for path in filter(None, (out, video)):
         if path.is_dir():
             raise InputError(f"{path} is a folder. Name a file.")

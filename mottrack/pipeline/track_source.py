@@ -78,6 +78,9 @@ def _open_sequence_folder(path: Path, fps: float | None, registry: Registry) -> 
     return sequence
 
 
-def timed_pictures(pictures: Pictures) -> Iterator[tuple[float | None, Picture]]:
-    """Each picture after its time in seconds, where the source records it."""
-    return pictures.timed() if isinstance(pictures, Video | Camera) else ((None, image) for image in pictures)
+def timed_pictures(sequence: Sequence) -> Iterator[tuple[float | None, Picture]]:
+    """Each picture after its time in seconds, where the source records it and its rate was not corrected."""
+    pictures = sequence.pictures
+    if isinstance(pictures, Camera) or (isinstance(pictures, Video) and pictures.fps == sequence.fps):
+        return pictures.timed()
+    return ((None, image) for image in pictures or ())

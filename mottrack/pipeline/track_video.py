@@ -77,11 +77,10 @@ def track(
     embedder_choice = registry.choose("embedder", embedder) if embedder else None
     motion = CameraMotion(camera) if camera and camera != "none" else None
     sequence = open_source(source, fps, registry)
-    assert sequence.pictures is not None
     check_outputs(out, video, sequence, [detections, *registry.files])
     live = isinstance(sequence.pictures, Camera)
 
-    decoded = prefetch(islice(timed_pictures(sequence.pictures), max_frames), 1 if live else 4)
+    decoded = prefetch(islice(timed_pictures(sequence), max_frames), 1 if live else 4)
     times: deque[float | None] = deque()
     images = _images(decoded, times)
     if detector_choice:

@@ -32,8 +32,7 @@ class MmdetDetector:
 
     @torch.no_grad()
     def detect(self, frames: list[Frame]) -> list[Detections]:
-        with warnings.catch_warnings(action="ignore"):  # mmdet uses much that torch has deprecated
-            return [as_detections(sample.pred_instances) for sample in self.model.test_step(self._inputs(frames))]
+        return [as_detections(sample.pred_instances) for sample in self.model.test_step(self._inputs(frames))]
 
 
 def as_detections(instances: Any) -> Detections:
@@ -48,6 +47,9 @@ def as_detections(instances: Any) -> Detections:
 
 def import_mmdet() -> None:
     """Make mmdet's models importable and buildable, with or without mmcv's compiled ops."""
+    # mmdet uses much that torch has deprecated, which is nothing that a user can act on.
+    warnings.filterwarnings("ignore", module=r"mm(det|cv|engine)\.")
+    warnings.filterwarnings("ignore", message="torch.meshgrid")
     with warnings.catch_warnings(action="ignore"):
         supply_ops()
         import_module("mmdet.models")
@@ -76,9 +78,8 @@ def build_model(config: str | Path) -> Any:
     for stage in (test_settings, test_settings.get("rcnn") or {}):
         if "score_thr" in stage:
             stage["score_thr"] = LOWEST_SCORE
-    with warnings.catch_warnings(action="ignore"):
-        init_default_scope(settings.get("default_scope") or "mmdet")
-        model: Any = revert_sync_batchnorm(MODELS.build(settings.model))
+    init_default_scope(settings.get("default_scope") or "mmdet")
+    model: Any = revert_sync_batchnorm(MODELS.build(settings.model))
     model.cfg = settings
     return model
 
