@@ -11,8 +11,8 @@ from mottrack.pipeline.experiment import Experiment
 
 # With pictures, a tracker that leans on appearance shows how embedders differ, beside two that need none.
 DEFAULT_TRACKERS = {
-    "pictures": ("odesa", "bytetrack"),
-    "boxes": ("bytetrack", "ocsort", "sort"),
+    "pictures": ("odesa", "bytetrack", "auto"),
+    "boxes": ("auto", "bytetrack", "ocsort", "sort"),
 }
 DEFAULT_EMBEDDERS = ("odesa", "hardnet:weights=bundled", "sosnet:weights=bundled", "histogram")
 

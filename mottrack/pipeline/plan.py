@@ -26,7 +26,7 @@ from mottrack.plugin.component import Choice
 from mottrack.plugin.entry import Weights
 from mottrack.report.rows import listed
 from mottrack.scoring.diagnosis import diagnose
-from mottrack.scoring.metrics import _metrics as trackeval_metrics
+from mottrack.scoring.metrics import trackeval_metrics
 
 log = logging.getLogger(__name__)
 

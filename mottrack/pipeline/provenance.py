@@ -4,7 +4,7 @@ import json
 import logging
 import os
 import platform
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
@@ -133,16 +133,20 @@ def _notes(plan: Plan, results: list[Result]) -> Iterator[str]:
     unlabelled = [sequence.name for sequence in plan.sequences if not sequence.has_truth]
     if 0 < len(unlabelled) < len(plan.sequences):
         yield f"Tracked but left out of every score, for lack of ground truth: {listed(unlabelled)}."
-    for result in results:
-        counts = result.total("counts")
-        if (
-            2 * counts.get("detections_below_threshold", 0) > counts.get("detections", np.inf)
-            and not result.row.control
+    for result in (result for result in results if not result.row.control):
+        scores = np.concatenate([portion.detections.scores for portion in result.portions])
+        if len(scores) and (
+            note := threshold_note(result.row.tracker, result.total("counts"), scores.min(), scores.max())
         ):
-            scores = np.concatenate([portion.detections.scores for portion in result.portions])
-            share = counts["detections_below_threshold"] / counts["detections"]
-            yield (
-                f"The score threshold of {result.row.tracker} discards {share:.0%} of the detections, whose scores "
-                f"run from {scores.min():.3g} to {scores.max():.3g}. See: mottrack describe "
-                f"{result.row.tracker.partition(':')[0]}"
-            )
+            yield note
+
+
+def threshold_note(tracker: str, counts: Mapping[str, Any], low: float, high: float) -> str | None:
+    """A sentence if the tracker's `counts` show that it ignored most boxes, whose scores run from `low` to `high`."""
+    discarded, total = counts.get("detections_below_threshold", 0), counts.get("detections", 0)
+    if not total or discarded <= total / 2:
+        return None
+    return (
+        f"The score threshold of {tracker} discards {discarded / total:.0%} of the detections, whose scores run from "
+        f"{low:.3g} to {high:.3g}. See: mottrack describe {tracker.partition(':')[0]}"
+    )
