@@ -27,6 +27,7 @@ from mottrack_plugins.odesa.tracklet_pairs import TrackletPairs, Tracklets
 log = logging.getLogger(__name__)
 
 EPOCHS = 20
+PLUS_SIZE = 64
 
 
 def fit_descriptor(
@@ -53,7 +54,7 @@ def fit_plus(run: Run, photographs: Photographs, outputs: int) -> None:
     device = resolve_device(run.device)
     scenes = read_scenes(photographs.folder, photographs.max_scenes, run.seed)
     collage = Collage(Atlas([scene.pictures[0] for scene in scenes], device))
-    architecture = Architecture("plus", "wheel", outputs=outputs)
+    architecture = Architecture("plus", "wheel", PLUS_SIZE, outputs)
     torch.manual_seed(run.seed)
     network = _for_training(build_network(architecture), device)
     _fit(

@@ -64,7 +64,7 @@ class KeypointPatches:
 
     def _usable(self, regions: Tensor, reference: int, views: int) -> Tensor:
         pictures = torch.full((len(regions),), reference, device=regions.device)
-        usable = self.atlas.sample(pictures, regions, 16).mean(dim=1).std(dim=(1, 2)) >= MIN_DEVIATION
+        usable = self.atlas.sample(pictures, regions, 16).mean(dim=1).std(dim=(1, 2), correction=0) >= MIN_DEVIATION
         ends = torch.tensor([-1.0, 1.0], device=regions.device)
         for picture in range(reference, reference + views):
             corners = torch.stack(project(self._homographies[picture] @ regions, ends[None], ends[:, None]), dim=-1)

@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+import torch
+from scipy.spatial.distance import cdist
+from scipy.special import logsumexp
+
+from mottrack_plugins.odesa.losses import TripletLoss, contrastive_loss
+
+
+def unit_pairs(seed, count=12):
+    random = np.random.default_rng(seed)
+    anchors = random.normal(size=(count, 6))
+    both = np.stack([anchors, anchors + 0.4 * random.normal(size=anchors.shape)])
+    return both / np.linalg.norm(both, axis=2, keepdims=True)
+
+
+def by_the_equations(anchors, positives, mining, exponent, k):
+    aa, pp, ap = cdist(anchors, anchors), cdist(positives, positives), cdist(anchors, positives)
+    count = len(anchors)
+
+    def others(i):
+        return [j for j in range(count) if j != i]
+
+    def near(i):
+        searched = (aa, pp, ap, ap.T) if mining == "all" else (aa, pp)
+        return {j for matrix in searched for j in sorted(others(i), key=matrix[i].__getitem__)[:k]}
+
+    total = 0
+    for i in range(count):
+        mined = {"anchors": [aa], "across": [ap, ap.T], "all": [aa, pp, ap, ap.T]}[mining]
+        total += max(0, 1 + ap[i, i] - min(matrix[i, j] for matrix in mined for j in others(i))) ** exponent
+        neighbours = [j for j in others(i) if j in near(i) or (mining == "all" and i in near(j))]
+        total += np.sqrt(sum((aa[i, j] - pp[i, j]) ** 2 for j in neighbours))
+    return total / count
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("settings", [("anchors", 1, 3), ("across", 1, 0), ("all", 2, 2), ("anchors", 1, 50)])
+def test_triplet_loss_follows_the_equations(seed, settings):
+    pairs = unit_pairs(seed)
+    loss = TripletLoss(*settings)(*torch.from_numpy(pairs))
+    assert loss.item() == pytest.approx(by_the_equations(*pairs, *settings), abs=1e-4)
+
+
+def test_a_point_found_twice_is_not_its_own_negative():
+    vectors = torch.eye(3)[[0, 0, 1, 2]].requires_grad_()
+    loss = TripletLoss(neighbours=0)(vectors, vectors)
+    assert loss.item() == 0
+    TripletLoss()(vectors, vectors).backward()
+    assert vectors.grad.isfinite().all()
+
+
+def test_contrastive_loss_counts_only_known_negatives():
+    pairs = unit_pairs(0, count=5)
+    different = np.triu(np.random.default_rng(1).random((5, 5)) < 0.6, 1)
+    different |= different.T
+    expected = []
+    for side, i in np.ndindex(2, 5):
+        rivals = np.vstack([pairs[1 - side, i], *pairs[:, different[i]]])
+        logits = rivals @ pairs[side, i] / 0.2
+        expected.append(logsumexp(logits) - logits[0])
+    loss = contrastive_loss(*torch.from_numpy(pairs), torch.from_numpy(different), temperature=0.2)
+    assert loss.item() == pytest.approx(np.mean(expected))
