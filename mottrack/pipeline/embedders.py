@@ -52,7 +52,9 @@ class Embedder:
     @cached_property
     def dimensions(self) -> int:
         """The length of its vectors."""
-        return self._length or self.encode(np.zeros((1, *self.input_size, 3), np.uint8)).shape[1]
+        # Noise, since a plugin may divide by the contrast of a flat crop.
+        crop = np.random.default_rng(0).integers(0, 256, (1, *self.input_size, 3), np.uint8)
+        return self._length or self.encode(crop).shape[1]
 
     def embed(self, image: Any, boxes: ArrayLike) -> Vectors:
         """(N, E) vectors of unit length. A box with no pixel in the picture gets zeros: no appearance.

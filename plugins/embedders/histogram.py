@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 
 from mottrack.errors import InputError
 
+_MAX_LENGTH = 2**15
+
 
 class Histogram:
     """Square-rooted HSV histograms, so that the cosine of two vectors is their Bhattacharyya coefficient."""
@@ -25,6 +27,8 @@ class Histogram:
         self.bins = (hue_bins, saturation_bins, value_bins)
         if not (1 <= stripes <= rows and 0 < width <= 1 and all(1 <= count <= 32 for count in self.bins)):
             raise InputError(f"The histogram takes 1 to {rows} stripes, 1 to 32 bins a channel, and 0 < width <= 1.")
+        if stripes * hue_bins * saturation_bins * value_bins > _MAX_LENGTH:
+            raise InputError(f"The histogram's stripes times its bins can be at most {_MAX_LENGTH:,}.")
         margin = min(round(columns * (1 - width) / 2), columns // 2 - 1)
         self.columns = slice(margin, columns - margin)
         self.stripes = stripes

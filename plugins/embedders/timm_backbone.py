@@ -48,7 +48,9 @@ def timm(
     if adapt := getattr(sys.modules[type(backbone).__module__], "checkpoint_filter_fn", None):
         state = adapt(state, backbone)
     heads = [config["classifier"]] if isinstance(config["classifier"], str) else config["classifier"] or []
-    load_strictly(backbone, state, file, ignore=tuple(f"{head}." for head in heads))
+    # A head may keep layers without its classifier, such as a norm; those must load.
+    parts, wanted = {head.partition(".")[0] for head in heads}, backbone.state_dict()
+    load_strictly(backbone, {k: v for k, v in state.items() if k in wanted or k.partition(".")[0] not in parts}, file)
     return TorchEncoder(backbone, size, resolve_device(device), half, PixelScale(config["mean"], config["std"]))
 
 

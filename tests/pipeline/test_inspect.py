@@ -121,7 +121,7 @@ def test_the_command_writes_tables_plots_and_json(scene, tmp_path):
     saved = json.loads((tmp_path / "inspection.json").read_text())
     printed = json.loads(CliRunner().invoke(main, [*arguments, "--json"]).stdout)
     for row in (*saved["rows"], *printed["rows"]):
-        del row["ms_per_crop"]
+        del row["ms_per_crop"], row["manifold"]["points"]  # t-SNE sums in the order that its threads finish
     assert printed == saved
     assert saved["format"] == 1
 

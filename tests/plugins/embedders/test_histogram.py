@@ -20,7 +20,7 @@ def test_a_flat_crop_has_a_unit_vector(level):
     assert np.linalg.norm(vectors) == pytest.approx(1)
 
 
-@pytest.mark.parametrize("option", ["stripes=0", "width=1.5", "hue_bins=1000"])
+@pytest.mark.parametrize("option", ["stripes=0", "width=1.5", "hue_bins=1000", "stripes=64,hue_bins=32,value_bins=32"])
 def test_options_out_of_range_are_refused(option):
     with pytest.raises(InputError, match="stripes"):
         create_embedder(f"histogram:{option}")

@@ -11,7 +11,7 @@ from mottrack.errors import InputError
 timm = pytest.importorskip("timm")
 
 
-@pytest.mark.parametrize("model", ["test_resnet", "test_vit"])
+@pytest.mark.parametrize("model", ["test_resnet", "test_vit", "levit_128s"])
 def test_equals_timms_pooled_features(model, plain, picture, boxes, tmp_path):
     network = timm.create_model(model, num_classes=7).eval()
     torch.save(network.state_dict(), tmp_path / "tuned.pth")
