@@ -143,6 +143,8 @@ def _parse_class_map(text: str, names: Mapping[int, str]) -> dict[str, int]:
 def _find_label(value: int | str, names: Mapping[int, str]) -> int:
     if isinstance(value, int) and value in names:
         return value
+    if exact := [label for label, name in names.items() if name == value]:
+        return exact[0]
     labels = {str(label): label for label in names} | {_plain(name): label for label, name in names.items()}
     name = _plain(value)
     return labels.get(name, labels.get(_SYNONYMS.get(name, name), UNKNOWN))

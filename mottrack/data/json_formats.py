@@ -119,9 +119,15 @@ def parse_coco(path: Path, document: Any) -> Rows:
 
 def on_frames(rows: Rows, image_ids: Iterable[str]) -> Rows:
     """The COCO rows of these images, which become frames 1, 2, 3 and so on."""
-    frames = {image: frame for frame, image in enumerate(image_ids, 1)}
-    found = np.array([frames.get(image, 0) for image in rows.extra["image"]], np.int64)
-    return replace(rows, frames=found, first_frame=1).select(found > 0)
+    groups = [rows.groups.get(image, []) for image in image_ids]
+    frames = np.repeat(np.arange(1, len(groups) + 1), [len(group) for group in groups])
+    return replace(rows.take([row for group in groups for row in group]), frames=frames, first_frame=1)
+
+
+def check_images(rows: Rows, known: frozenset[str]) -> None:
+    if unknown := rows.groups.keys() - known:
+        row, image = min((rows.groups[image][0], image) for image in unknown)
+        raise InputError(f"{rows.where(row)}: the data has no image with the id {image}.")
 
 
 def _objects(values: list[Any]) -> NDArray[Any]:

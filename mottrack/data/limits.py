@@ -1,6 +1,7 @@
 """Sizes past which input is refused. Each is far above real use."""
 
 MAX_FILE_BYTES = 512 * 2**20  # one text or JSON file
+MAX_LINES = 20_000_000  # in one text file: 25 times MOT20-05's labels
 MAX_FRAMES = 10_000_000  # in one sequence: 92 hours at 30 fps
 MAX_BOXES_PER_FRAME = 10_000
 MAX_OVERLAPS = 100_000_000  # pairs of a true and a predicted box that touch, in one sequence

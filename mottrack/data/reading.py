@@ -10,7 +10,7 @@ import numpy as np
 from mottrack.data.boxes import BoxTable
 from mottrack.data.classes import UNKNOWN, predicted_labels, truth_labels
 from mottrack.data.files import digest_files, safe_name
-from mottrack.data.json_formats import is_scalabel, load_json, on_frames, parse_coco, parse_scalabel
+from mottrack.data.json_formats import check_images, is_scalabel, load_json, on_frames, parse_coco, parse_scalabel
 from mottrack.data.locating import find_file, yolo_files
 from mottrack.data.masks import overlapping_masks, require_masks
 from mottrack.data.pictures import PictureFolder, trailing_number
@@ -102,10 +102,9 @@ def _parse(path: Path, sequence: Sequence) -> Rows:
     if "image" in rows.extra:
         rows = _place_images(rows, sequence)
     if "sequence" in rows.extra:
-        mine = rows.extra["sequence"] == sequence.name
-        if mine.any():
-            return rows.select(mine)
-        if len(set(rows.extra["sequence"])) > 1:
+        if sequence.name in rows.groups:
+            return rows.take(rows.groups[sequence.name])
+        if len(rows.groups) > 1:
             raise InputError(f"{path} has rows of several sequences, but none of {sequence.name}.")
     if shared and len(rows) and not ("image" in rows.extra and sequence.image_ids):
         raise InputError(
@@ -132,11 +131,7 @@ def _place_images(rows: Rows, sequence: Sequence) -> Rows:
     """Gives COCO rows their frames, and leaves out those of other sequences."""
     images = rows.extra["image"]
     if sequence.image_ids:
-        known = sequence.known_image_ids
-        rows.refuse(
-            np.array([image not in known for image in images], bool),
-            lambda row: f"the data has no image with the id {images[row]}.",
-        )
+        check_images(rows, sequence.known_image_ids)
         return on_frames(rows, [sequence.image_ids[frame] for frame in sequence.source_frames])
     stems = _picture_frames(sequence)  # Ultralytics writes the picture's name, or its number
     frames = np.array([stems.get(image, trailing_number(f"{image}.")) for image in images], float)

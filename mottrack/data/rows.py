@@ -1,7 +1,9 @@
 """The rows of a file as it numbers them, and the checks on the way to a `BoxTable`."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -45,19 +47,28 @@ class Rows:
             raise InputError(f"{self.where(row)}: {problem if isinstance(problem, str) else problem(row)}")
 
     def select(self, keep: NDArray[np.bool_]) -> "Rows":
-        if keep.all():
-            return self
-        kept = np.flatnonzero(keep)
+        return self if keep.all() else self.take(np.flatnonzero(keep))
+
+    def take(self, rows: NDArray[np.int64] | list[int]) -> "Rows":
+        kept = np.asarray(rows, np.int64)
         return replace(
             self,
             where=lambda row: self.where(int(kept[row])),
-            frames=self.frames[keep],
-            ids=self.ids[keep],
-            boxes=self.boxes[keep],
-            scores=self.scores[keep],
-            classes=None if self.classes is None else self.classes[keep],
-            extra={name: column[keep] for name, column in self.extra.items()},
+            frames=self.frames[kept],
+            ids=self.ids[kept],
+            boxes=self.boxes[kept],
+            scores=self.scores[kept],
+            classes=None if self.classes is None else self.classes[kept],
+            extra={name: column[kept] for name, column in self.extra.items()},
         )
+
+    @cached_property
+    def groups(self) -> dict[str, list[int]]:
+        """The rows of each COCO image, or of each sequence if the file names sequences."""
+        groups = defaultdict(list)
+        for row, key in enumerate(self.extra.get("image", self.extra.get("sequence", ()))):
+            groups[key].append(row)
+        return dict(groups)
 
     def whole_numbers(self, values: NDArray[Any], name: str, limit: int) -> NDArray[np.int64]:
         self.refuse(values != np.floor(values), lambda row: f"the {name} {values[row]:g} is not a whole number.")

@@ -94,6 +94,9 @@ class Sequence:
             raise InputError(f"{self.path or self.name}: the frame rate must be above zero, not {self.fps}.")
         if not self.scored_classes:
             object.__setattr__(self, "scored_classes", tuple(self.class_names))
+        names = [self.class_names[label] for label in self.scored_classes]
+        if len(set(names)) < len(names):  # scores are kept by name
+            raise InputError(f"{self.path or self.name}: two classes are named {max(names, key=names.count)!r}.")
         for name in ("truth_source", "public_source"):
             if callable(source := getattr(self, name)) and not isinstance(source, _Remembered):
                 object.__setattr__(self, name, _Remembered(source))

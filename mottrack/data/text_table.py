@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mottrack.data.files import read_text
+from mottrack.data.limits import MAX_LINES
 from mottrack.errors import InputError
 
 _BLANK = ' \t,;|"\xa0'  # a spreadsheet writes an empty row as a row of delimiters
@@ -33,6 +34,8 @@ class TextTable:
         self._text = read_text(path)
         if head_only:
             self._text = "\n".join(self._text[: 2**20].split("\n", 200)[:200])
+        if len(self._text) > MAX_LINES and self._text.count("\n") > MAX_LINES:
+            raise InputError(f"{path} has more than {MAX_LINES:,} lines, which is the limit.")
         lines = [line for line in self._text.split("\n") if line.strip(_BLANK)]
         start = next((index for index, line in enumerate(lines[:100]) if _is_data(line)), len(lines))
         self._start, self.lines = start, lines[start:]
@@ -126,7 +129,7 @@ class TextTable:
         fields = _split(self.lines[row][:_MAX_LINE], self.delimiter)
         problem = f"cannot read {self.lines[row][:60]!r}"
         if len(fields) != len(self.first):
-            problem = f"{len(fields)} columns, where the first row has {len(self.first)}: {self.lines[row][:60]!r}"
+            problem = f"{len(fields)} column{'s' * (len(fields) > 1)}, where the first row has {len(self.first)}: {self.lines[row][:60]!r}"
         elif bad := [column for column in floats if not _NUMBER.fullmatch(fields[column])]:
             found = repr(fields[bad[0]][:40]) if fields[bad[0]] else "empty"
             problem = f"column {bad[0] + 1} should be a number, and is {found}"

@@ -13,6 +13,8 @@ from mottrack.data.files import digest_files
 from mottrack.data.pictures import Picture, Pictures, check_size
 from mottrack.errors import InputError
 
+_UNDECODABLE = 16  # a clip cut from a longer video may open with frames that refer to earlier ones
+
 
 class Video(Pictures):
     """Frames are numbered in the order shown, and none is dropped or repeated to even out a variable rate."""
@@ -36,15 +38,25 @@ class Video(Pictures):
             rate = stream.average_rate or stream.guessed_rate
             return float(rate) if rate else None
 
-    @cached_property
+    @property
     def timestamps(self) -> NDArray[np.float64]:
         """(T,) Seconds from the first frame. Found without decoding."""
+        return self._survey[0]
+
+    @cached_property
+    def _survey(self) -> tuple[NDArray[np.float64], bool]:
+        """The timestamps, and whether the file is cut short."""
         with self._open() as stream:
-            packets = stream.container.demux(stream)
+            packets = _Packets(stream)
             ticks = [packet.pts for packet in packets if packet.size and not packet.is_discard]
             if None in ticks or not ticks:
-                return np.arange(len(ticks)) / (self.fps or 30)
-            return (np.sort(ticks) - min(ticks)) * float(stream.time_base)
+                return np.arange(len(ticks)) / (self.fps or 30), packets.ended_early()
+            return (np.sort(ticks) - min(ticks)) * float(stream.time_base), packets.ended_early()
+
+    def verify(self, length: int) -> None:
+        if self._survey[1]:
+            raise InputError(f"{self.path} is cut short after {len(self)} frames.")
+        super().verify(length)
 
     def timed(self) -> Iterator[tuple[float | None, Picture]]:
         """Each frame with its time in seconds, where it has one, in a single pass."""
@@ -69,22 +81,12 @@ class Video(Pictures):
     def _decode(self) -> Any:
         with self._open() as stream:
             stream.thread_type = "AUTO"
-            packets, decoded, end_seconds = 0, 0, 0.0
-            for packet in stream.container.demux():  # all streams, since the stated duration covers the sound too
-                if packet.pts is not None:
-                    end_seconds = max(end_seconds, float((packet.pts + (packet.duration or 0)) * packet.time_base))
-                if packet.stream.index != stream.index:
-                    continue
-                packets += packet.size > 0 and not packet.is_discard
+            packets, decoded = _Packets(stream), 0
+            for packet in packets:
                 for frame in packet.decode():
                     decoded += 1
                     yield frame
-            # Frame counts in headers are unreliable after edits, so a short count matters only with a short duration.
-            stated_seconds = (stream.container.duration or 0) / 1e6
-            if stream.frames and stream.average_rate and "avi" in stream.container.format.name:
-                stated_seconds = float(stream.frames / stream.average_rate)  # FFmpeg shortens a cut AVI's duration
-            slack_seconds = 2.5 / (self.fps or 30) if stream.frames > packets else 0.5
-            if not decoded or decoded < packets - 2 or end_seconds < stated_seconds - slack_seconds:
+            if not decoded or packets.ended_early() or decoded < packets.count - _UNDECODABLE:
                 raise InputError(f"{self.path} is damaged or cut short: only {decoded} frames could be decoded.")
 
     @contextmanager
@@ -102,6 +104,30 @@ class Video(Pictures):
                 yield stream
         except av.FFmpegError as error:
             raise InputError(f"{self.path} is damaged, cut short or not a video: {error.strerror}.") from None
+
+
+class _Packets:
+    """The packets of a video stream. FFmpeg ends quietly at a cut, so they are held against the stated duration."""
+
+    def __init__(self, stream: Any) -> None:
+        self._stream, self.count, self._end_seconds = stream, 0, 0.0
+
+    def __iter__(self) -> Iterator[Any]:
+        for packet in self._stream.container.demux():  # all streams, since the duration covers the sound too
+            if packet.pts is not None:
+                end = float((packet.pts + (packet.duration or 0)) * packet.time_base)
+                self._end_seconds = max(self._end_seconds, end)
+            if packet.stream.index == self._stream.index:
+                self.count += packet.size > 0 and not packet.is_discard
+                yield packet
+
+    def ended_early(self) -> bool:
+        stream, rate = self._stream, float(self._stream.average_rate or 30)
+        stated_seconds = (stream.container.duration or 0) / 1e6
+        if stream.container.format.name == "avi":
+            stated_seconds = stream.frames / rate  # FFmpeg shortens the duration of a cut AVI
+        # Edits make a header's frame count too high, so a short count only tightens the test of the duration.
+        return self._end_seconds < stated_seconds - (2.5 / rate if stream.frames > self.count else max(0.5, 2 / rate))
 
 
 def _upright_rgb(frame: Any) -> Picture:

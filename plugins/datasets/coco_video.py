@@ -6,10 +6,8 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any
 
-import numpy as np
-
 from mottrack.data.files import list_folder
-from mottrack.data.json_formats import expecting, first_of, load_json, on_frames, parse_coco
+from mottrack.data.json_formats import check_images, expecting, first_of, load_json, on_frames, parse_coco
 from mottrack.data.pictures import PictureFolder, check_size
 from mottrack.data.reading import truth_table
 from mottrack.data.rules import Rules
@@ -33,7 +31,9 @@ def coco_video(
     path = files[0]
     rows = parse_coco(path, document.get("annotations") or [])
     with expecting("COCO-video", lambda: path):
-        names = {int(category["id"]): str(category["name"]) for category in document["categories"]}
+        names = {
+            int(category["id"]): str(category["name"] or category["id"]).strip() for category in document["categories"]
+        }
         videos = {str(video["id"]): video for video in document.get("videos") or ()}
         frames: dict[str, list[Record]] = defaultdict(list)
         for image in document["images"]:
@@ -42,7 +42,7 @@ def coco_video(
         if len(known) < len(document["images"]):
             raise InputError(f"{path}: two images have the same id.")
         sequences = [_sequence(path, {"id": key, **videos.get(key, {})}, own, images) for key, own in frames.items()]
-    rows.refuse(np.array([image not in known for image in rows.extra["image"]], bool), "no image has this image_id.")
+    check_images(rows, known)
     used = set(() if rows.classes is None else rows.classes[~rows.extra["region"]].tolist())
     scored = tuple(label for label in names if label in used)
     sequences = [replace(one, class_names=names, scored_classes=scored, known_image_ids=known) for one in sequences]

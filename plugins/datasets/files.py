@@ -48,9 +48,6 @@ def _sequences_in(file: Path) -> Iterator[Found]:
     rows = parse_text(file)
     listed = file.with_name("labels.txt")
     label_names = listed if file.name == "gt.txt" and listed.is_file() else None
-    column = rows.extra.get("sequence")
-    parts = (
-        {file.stem: rows} if column is None else {name: rows.select(column == name) for name in dict.fromkeys(column)}
-    )
+    parts = {name: rows.take(group) for name, group in rows.groups.items()} or {file.stem: rows}
     for name, part in parts.items():
         yield Found(name, file, part, label_names, pictures=find_pictures(file.parent, Path(name).name or file.stem))

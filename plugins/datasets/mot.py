@@ -41,7 +41,7 @@ def find_parts(folder: Path) -> Found:
 
     found = Found(folder.name, folder, present("gt/gt.txt"), present("gt/labels.txt"), present("det/det.txt"))
     picture_folder = _read_seqinfo(folder / "seqinfo.ini", found) if present("seqinfo.ini") else "img1"
-    found.pictures = find_pictures(folder, picture_folder)
+    found.pictures = find_pictures(folder, picture_folder) or find_pictures(folder, "video")
     if found.pictures is None and len(videos := list_folder(folder, *VIDEO_SUFFIXES)) == 1:
         found.pictures = open_pictures(videos[0])
     return found

@@ -8,6 +8,7 @@ from PIL import Image
 
 from mottrack.data.pictures import open_pictures
 from mottrack.errors import InputError
+from mottrack.pipeline.datasets import open_data
 
 RED = (255, 0, 0)
 
@@ -125,6 +126,8 @@ def test_a_cut_video_fails_after_its_good_frames(tmp_path, name, codec, options)
         for picture in open_pictures(path):
             good.append(picture)
     assert 10 < len(good) < 40
+    with pytest.raises(InputError, match="cut short"):
+        open_data(path)
 
 
 @pytest.mark.parametrize("suffix", ["jpg", "png"])
