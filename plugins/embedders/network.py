@@ -1,7 +1,6 @@
 """Runs a torch network as an embedder: through onnxruntime on a CPU, through torch on a GPU."""
 
 import logging
-import pkgutil
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Protocol
@@ -46,8 +45,6 @@ def network_embedder(
         scale: The range of the pixels; 0..1 by default.
         export: False for a network that cannot be exported with a free batch size. It runs in torch everywhere.
     """
-    if isinstance(build, str):
-        build = pkgutil.resolve_name(build)
     if "<" in getattr(build, "__qualname__", "<"):
         # What a closure has captured would be missing from the export's key.
         raise TypeError("network_embedder needs a module-level function; pass what it depends on as arguments")
