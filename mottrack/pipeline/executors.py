@@ -6,6 +6,7 @@ import pickle
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from queue import SimpleQueue
 from typing import Any, Self
 
@@ -15,7 +16,7 @@ from rich.progress import TaskID
 from mottrack.data.files import cache_folder
 from mottrack.devices import list_devices
 from mottrack.pipeline.toolbox import Toolbox
-from mottrack.pipeline.worker import Worker, attempt
+from mottrack.pipeline.worker import Failure, Worker, attempt
 from mottrack.plugin.component import Choice
 from mottrack.progress import progress_bars
 
@@ -46,6 +47,7 @@ class Executor:
 
     def __exit__(self, *_: object) -> None:
         self._progress.stop()
+        self.toolbox.close()
 
     def require(self, choices: Sequence[Choice]) -> None:
         """Refuse workers that would run other code than these components. Those on this machine cannot."""
@@ -110,7 +112,6 @@ class LocalExecutor(Executor):
         super().__init__(toolbox)
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         self.slots = jobs or min(cores, MAX_DEFAULT_JOBS)
-        self._devices = len(list_devices(toolbox.device))
         self._workers: list[Worker] = []
         self._rehearsal: tuple[Toolbox, bytes] | None = None
         self._hire()  # it starts up while the parent opens the data
@@ -123,9 +124,13 @@ class LocalExecutor(Executor):
     def rehearse(self, function: Function, item: Any) -> None:
         self._rehearsal = self._pack(function, item)
 
+    @cached_property
+    def _devices(self) -> int:
+        return len(list_devices(self.toolbox.device))
+
     def _hire(self) -> None:
         environment = worker_environment()
-        if self._devices > 1:
+        if self._workers and self._devices > 1:  # the first worker takes the first GPU anyway
             visible = os.environ.get("CUDA_VISIBLE_DEVICES")
             gpus = visible.split(",") if visible else range(self._devices)
             environment["CUDA_VISIBLE_DEVICES"] = str(gpus[len(self._workers) % self._devices])
@@ -147,6 +152,8 @@ class LocalExecutor(Executor):
                         result = worker.call(unpack_and_call, self._pack(function, items[index]), self._hear)
                     except Exception as error:
                         result = error
+                    if network and isinstance(result, Failure):
+                        worker.stop()  # a fault on a GPU spoils every later call in its process
                     results.put((index, result))
 
         for position in range(min(self.slots, len(items), self._devices if network else self.slots)):

@@ -149,7 +149,7 @@ def _read(path: Path) -> dict[str, Any]:
 def _locate_data(data: Any, folder: Path) -> Any:
     if not isinstance(data, str | os.PathLike):
         return data
-    path = folder / Path(data).expanduser()
+    path = _full_path(data, folder)
     if data != "demo" and os.path.exists(path):  # noqa: PTH110
         return str(path)
     return locate(data, folder) if isinstance(data, str) and "=" in data else str(data)
@@ -182,10 +182,17 @@ def _convert_value(name: str, value: Any, kind: Any, folder: Path) -> Any:
     accepted, description = _KINDS[kind]
     if not isinstance(value, accepted) or (isinstance(value, bool) and kind is not bool):
         raise InputError(f"The option {name!r} takes {description}, not {value!r}.")
+    if "\0" in str(value):
+        raise InputError(f"The option {name!r} holds a zero byte.")
     low, high = _LIMITS.get(name, (-math.inf, math.inf))
     if kind in (int, float) and not low <= value <= high:
         raise InputError(f"The option {name!r} takes values from {low:,} to {high:,}, not {value}.")
-    return Path(os.path.abspath(folder / Path(value).expanduser())) if kind is Path else kind(value)  # noqa: PTH100
+    return _full_path(value, folder) if kind is Path else kind(value)
+
+
+def _full_path(path: str | os.PathLike[str], folder: Path) -> Path:
+    """pathlib would raise for an unknown ``~user``, and could remove ``..`` only by following links."""
+    return Path(os.path.abspath(folder / os.path.expanduser(path)))  # noqa: PTH100, PTH111
 
 
 def _plain(value: Any) -> Any:

@@ -119,10 +119,10 @@ def _attempt(requests: list[tuple[Feed, _Request]], executor: Executor) -> list[
         feed, request = requests[index]
         if not isinstance(result, Failure):
             _take(feed, request, result)
+        elif result.bad_input:
+            raise InputError(result.message)
         elif len(request.parts) > 1:
             failed.append((feed, request))
-        elif result.bad_input and request.parts == ["--detector"]:
-            raise InputError(result.message)
         else:
             (part,) = request.parts
             name = {"--detector": f"detector {request.source}", "--camera": "camera motion"}.get(

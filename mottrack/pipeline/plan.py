@@ -9,6 +9,7 @@ from mottrack.data.boxes import BoxTable
 from mottrack.data.masks import require_masks
 from mottrack.data.reading import read_detections
 from mottrack.data.sequence import Sequence
+from mottrack.devices import numerics
 from mottrack.errors import InputError, suggest
 from mottrack.pipeline.controls import CONTROLS
 from mottrack.pipeline.datasets import open_data
@@ -80,6 +81,7 @@ class Plan:
 
 def make_plan(experiment: Experiment, executor: Executor) -> Plan:
     toolbox = executor.toolbox
+    numerics(experiment.device)  # refuses a mistyped device
     choices = dict(_choose_given(experiment, toolbox))
     sequences = open_data(
         experiment.data,

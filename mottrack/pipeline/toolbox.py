@@ -35,6 +35,10 @@ class Toolbox:
     def models(self) -> Models:
         return _open(self)[1]
 
+    def close(self) -> None:
+        """Let go of the models that this process has loaded."""
+        _open.cache_clear()
+
     def choose(self, kind: str, spec: str) -> Choice:
         spec = locate(spec, self.folder)
         if kind == "tracker":

@@ -93,7 +93,7 @@ class Worker:
     def call(self, function: Callable[[Any], Any], item: Any, listener: Listener) -> Any:
         """Like `attempt`, in the child."""
         if self._process.poll() is not None and not self.closed:
-            self._end()
+            self.stop()
             self._process = self._start()
         assert self._process.stdin and self._process.stdout
         try:
@@ -104,15 +104,16 @@ class Worker:
                     return value
                 listener(value)
         except (EOFError, OSError, ValueError, pickle.UnpicklingError):  # ValueError: `close` has shut the pipes
-            code = self._end()
+            code = self.stop()
             cause = signal.strsignal(-code) if code < 0 else f"exit code {code}"
             return Failure(f"The process that ran it crashed ({cause}).")
 
     def close(self) -> None:
         self.closed = True
-        self._end()
+        self.stop()
 
-    def _end(self) -> int:
+    def stop(self) -> int:
+        """End the process, and return its exit code. The next call starts another."""
         self._process.kill()
         with suppress(BrokenPipeError), self._process:  # closes the pipes
             pass

@@ -32,9 +32,9 @@ def link(
     tracks: BoxTable,
     context: PostContext,
     max_gap_seconds: Annotated[float, Range(0.5, 6.0), "The longest absence that is bridged"] = 3.0,
-    drift: Annotated[float, Range(0.1, 1.5, log=True), "Straying from a straight line, in box sizes a second"] = 0.4,
-    limit: Annotated[float, Range(1.0, 8.0), "The highest cost of a link"] = 4.0,
-    appearance_weight: Annotated[float, Range(0.0, 3.0), "How much appearance counts, where there is any"] = 1.5,
+    drift: Annotated[float, Range(0.1, 1.5, log=True), "Straying from a straight line, in box sizes a second"] = 0.3,
+    limit: Annotated[float, Range(1.0, 8.0), "The highest cost of a link"] = 3.5,
+    appearance_weight: Annotated[float, Range(0.0, 3.0), "How much appearance counts, where there is any"] = 2.0,
 ) -> BoxTable:
     """Give one id to tracks of which one starts where, and looking as, the other would be by then.
 
@@ -54,11 +54,13 @@ def link(
 
     gap = (heads.frame[later] - tails.frame[earlier])[:, None]
     size = np.sqrt(tails.size[earlier] * heads.size[later])
-    # Either velocity alone is often wrong, since a track tends to end and start under occlusion.
-    velocity = (tails.velocity[earlier] + heads.velocity[later]) / 2
-    miss = (heads.centre[later] - tails.centre[earlier] - velocity * gap) / np.sqrt(size.prod(axis=1, keepdims=True))
+    step = heads.centre[later] - tails.centre[earlier]
+    # Forwards from the one, and backwards from the other.
+    misses = [
+        ((step - velocity * gap) ** 2).sum(axis=1) for velocity in (tails.velocity[earlier], heads.velocity[later])
+    ]
     spread = np.hypot(1, drift * gap[:, 0] / context.fps / _PLACE_NOISE)
-    cost = 0.5 * (miss**2).sum(axis=1) / (_PLACE_NOISE * spread) ** 2 + 2 * np.log(spread)
+    cost = 0.5 * np.mean(misses, axis=0) / size.prod(axis=1) / (_PLACE_NOISE * spread) ** 2 + 2 * np.log(spread)
     cost += 0.5 * (np.log(heads.size[later, 1] / tails.size[earlier, 1]) / _SIZE_NOISE) ** 2
     if context.embeddings is not None:
         looks = _mean_looks(paths, tracks.extra["rows"][paths.order], context.embeddings)

@@ -15,6 +15,7 @@ import mottrack
 from mottrack.errors import MottrackError
 
 distributed = pytest.importorskip("distributed")
+psutil = pytest.importorskip("psutil")
 
 PLUGINS = Path(__file__).with_name("compare_plugins.py")
 DATA = "demo:sequences=4,frames=10,objects=4"
@@ -74,6 +75,7 @@ def test_the_leaderboard_is_the_serial_one_although_a_worker_is_killed(cluster, 
         while f"track {processes['second'].pid}" not in calls.read_text():
             assert not run.done(), run.result()
             time.sleep(0.005)
+        assert not [one for one in psutil.Process().net_connections() if one.status == psutil.CONN_LISTEN]
         processes["second"].kill()
         run.result()
     shutil.rmtree(os.environ["MOTTRACK_CACHE"])

@@ -7,7 +7,7 @@ from mottrack.pipeline.sources import source_digest
 
 FILES = {
     "kit/__init__.py": "",
-    "kit/main.py": "from . import near\nimport numpy\n\ndef make():\n    from kit.deep.late import x\n    import loose\n",
+    "kit/main.py": "from . import near\nimport numpy\ndef make():\n  from kit.deep.late import x\n  import loose\n",
     "kit/near.py": "try:\n    from .deep import far\nexcept ImportError:\n    pass\n",
     "kit/deep/__init__.py": "",
     "kit/deep/far.py": "",
