@@ -13,15 +13,10 @@ from mottrack.data.sequence import Sequence
 from mottrack.devices import Batcher, download, numerics, prefetch
 from mottrack.errors import InputError, MottrackError, PluginError
 from mottrack.pipeline.detector_classes import Selection
-from mottrack.pipeline.detector_protocol import NO_DETECTIONS, Detections, Frame, as_table, frame_of
+from mottrack.pipeline.detector_protocol import NO_DETECTIONS, Detections, Frame, frame_of
 from mottrack.pipeline.embedders import checked_image
 from mottrack.plugin.component import Choice
 from mottrack.plugin.registry import Registry, load_registry
-
-__all__ = [
-    "Detector", "as_table", "choose_detector", "create_detector", "detect_frames", "detector_inputs", "frame_of",
-    "network_options", "sequence_frames",
-]  # fmt: skip
 
 
 class Detector:

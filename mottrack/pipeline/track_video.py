@@ -1,6 +1,7 @@
 """Tracks one video, folder of pictures or camera as a stream, in bounded memory."""
 
 import logging
+import math
 import time
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
@@ -20,6 +21,7 @@ from mottrack.pipeline.camera import CameraMotion, is_identity
 from mottrack.pipeline.detector_protocol import Detections, Frame
 from mottrack.pipeline.detectors import choose_detector
 from mottrack.pipeline.embedders import Embedder, embed_frames
+from mottrack.pipeline.provenance import threshold_note
 from mottrack.pipeline.track_boxes import detected_boxes, given_boxes
 from mottrack.pipeline.track_output import TrackOutput, check_outputs
 from mottrack.pipeline.track_source import Camera, open_source, timed_pictures
@@ -98,6 +100,7 @@ def track(
         log.info("Classes in column 8: %s.", ", ".join(f"{label} {name}" for label, name in boxes.class_names.items()))
 
     started, identities, ids = time.perf_counter(), 0, 0
+    lowest, highest = math.inf, -math.inf
     length = min(sequence.length, max_frames or MAX_FRAMES)
     with (
         closing(decoded),
@@ -112,8 +115,11 @@ def track(
             output.write(tracked, frame.image, times.popleft())
             identities += bool(index and motion and is_identity(warp))
             ids = max(ids, int(tracked.ids.max(initial=0)))
+            lowest, highest = found.scores.min(initial=lowest), found.scores.max(initial=highest)
             bars.advance(bar)
     counts = {**getattr(model, "counts", {}), **({"identity_warps": identities} if motion else {})}
+    if note := threshold_note(tracker, counts, lowest, highest):
+        log.warning("%s", note)
     return TrackSummary(output.frames, ids, time.perf_counter() - started, boxes.class_names, counts)
 
 

@@ -14,8 +14,8 @@ class MmdetInputs:
     """Runs the config's pipeline. On a GPU, one that only resizes and pads is replayed on the uploaded frame."""
 
     def __init__(self, model: Any) -> None:
-        steps = [dict(step) for step in get_test_pipeline_cfg(model.cfg)[1:] if _kind(step) != "LoadAnnotations"]
-        self._pipeline = Compose([{"type": "mmdet.LoadImageFromNDArray"}, *steps])
+        load, *steps = [dict(step) for step in get_test_pipeline_cfg(model.cfg) if _kind(step) != "LoadAnnotations"]
+        self._pipeline = Compose([load | {"type": "mmdet.LoadImageFromNDArray"}, *steps])
         self._device = str(model.data_preprocessor.device)
         self.resizes_on_device = self._device != "cpu" and _only_resizes_and_pads(steps)
         self._template: dict[str, Any] | None = None

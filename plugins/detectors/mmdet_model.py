@@ -80,6 +80,8 @@ def build_model(config: str | Path) -> Any:
             stage["score_thr"] = LOWEST_SCORE
     init_default_scope(settings.get("default_scope") or "mmdet")
     model: Any = revert_sync_batchnorm(MODELS.build(settings.model))
+    if hasattr(model, "bbox_head") and not hasattr(model.bbox_head, "loss_cls"):
+        model.bbox_head.loss_cls = None  # mmdet 3.3 reads it when predicting, and SSD's head has none
     model.cfg = settings
     return model
 

@@ -99,6 +99,11 @@ def test_camera_motion_reaches_trackers_that_take_it():
     assert f"measured in {FRAMES - 1} of them" in run("black.mp4", "--detections", "det.txt", tracker="botsort").output
 
 
+def test_a_threshold_that_discards_most_boxes_is_reported(folder):
+    (folder / "det.txt").write_text("1,-1,8,20,20,24,0.02\n2,-1,8,20,20,24,0.04\n")
+    assert "from 0.02 to 0.04" in run("clip.mp4", "--detections", "det.txt").output
+
+
 def test_a_variable_frame_rate_is_kept():
     times = np.cumsum(np.tile([0.1, 0.3], FRAMES // 2)) - 0.1
     write_clip("uneven.mkv", times)

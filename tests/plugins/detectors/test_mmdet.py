@@ -72,6 +72,16 @@ def test_a_segmenter_gives_masks_of_the_picture(tmp_path, device):
     assert [decode_mask(mask).shape for mask in found.masks] == [PICTURE.shape[:2]] * 5
 
 
+@pytest.mark.parametrize(
+    "name", ["ssdlite_mobilenetv2-scratch_8xb24-600e_coco", "centernet_r18_8xb16-crop512-140e_coco"]
+)
+def test_zoo_models_with_quirks_run(tmp_path, name):
+    torch.manual_seed(0)
+    torch.save(build_model(name).state_dict(), tmp_path / "random.pth")
+    detector = create_detector(f"mmdet:config={name},weights={tmp_path / 'random.pth'},min_score=0", device="cpu")
+    assert len(detector.detect(PICTURE).boxes)
+
+
 def test_detr_agrees_with_transformers_on_a_real_frame(shared):
     pytest.importorskip("transformers")
     try:
