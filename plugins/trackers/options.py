@@ -11,7 +11,7 @@ BirthScore = Annotated[float, Range(0.2, 0.95), "the score needed to start a tra
 MinIou = Annotated[float, Range(0.05, 0.6), "the overlap that a match needs"]
 Limit = Annotated[float, Range(0.5, 0.98), "a match in the first stage must cost less"]
 MinHits = Annotated[int, Range(1, 5), "matches in a row before a track is shown"]
-LostSeconds = Annotated[float, Range(0.1, 4.0, log=True), "how long a lost track is kept"]
+LostSeconds = Annotated[float, Range(0.03, 4.0, log=True), "how long a lost track is kept"]
 Gallery = Annotated[int, Range(1, 100, log=True), "embeddings kept per track"]
 Momentum = Annotated[float, Range(0.5, 0.99), "the share of the old appearance in the running average"]
 TurnWeight = Annotated[float, Range(0.0, 0.6), "the weight of a change of direction"]
