@@ -52,4 +52,6 @@ def command(**options: Any) -> None:
     click.echo(f"Tracked {summary.frames} frames at {speed:.1f} a second, with ids up to {summary.highest_id}.")
     if unmeasured := summary.counts.get("identity_warps"):
         click.echo(f"No camera motion could be measured in {unmeasured} of them.")
+    if summary.class_names:
+        click.echo("Classes: " + ", ".join(f"{label} {name}" for label, name in summary.class_names.items()) + ".")
     click.echo(f"Wrote {written}.")

@@ -25,6 +25,7 @@ class TrackOutput:
 
     def __init__(self, out: Path, video: Path | None, fps: float, with_labels: bool) -> None:
         self.frames = 0
+        self.labels: set[int] = set()
         self._paths = out, video
         self._fps = fps
         self._with_labels = with_labels
@@ -36,6 +37,7 @@ class TrackOutput:
     def write(self, tracked: Tracked, image: Any, seconds: float | None) -> None:
         assert tracked.scores is not None
         labels = tracked.labels if self._with_labels else None
+        self.labels.update(() if labels is None else labels.tolist())
         lines = mot_lines(self.frames + 1, tracked.ids, tracked.boxes, tracked.scores, labels)
         with _interrupt_deferred():
             text = self._text or self._open()
@@ -69,8 +71,9 @@ class TrackOutput:
 
 def check_outputs(out: Path, video: Path | None, sequence: Sequence, inputs: Iterable[Path | None]) -> None:
     """Refuse, before any work, to write over an input or to a name that is clearly meant for something else."""
-    only_pictures = isinstance(sequence.pictures, PictureFolder) and sequence.pictures.path == sequence.path
-    given = [path for path in (None if only_pictures else sequence.path, *inputs) if path]
+    footage = sequence.pictures.path if sequence.pictures else None
+    only_pictures = isinstance(sequence.pictures, PictureFolder) and footage == sequence.path
+    given = [path for path in (*(() if only_pictures else (sequence.path, footage)), *inputs) if path]
     for path in filter(None, (out, video)):
         if path.is_dir():
             raise InputError(f"{path} is a folder. Name a file.")

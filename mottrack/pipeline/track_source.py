@@ -57,7 +57,7 @@ def open_source(source: str | int | Path, fps: float | None, registry: Registry)
     pictures: Pictures
     if isinstance(source, int) or (str(source).isdecimal() and not path.exists()):
         pictures = Camera(int(source))
-    elif path.is_dir() and not any(map(is_picture, list_names(path))):
+    elif (path / "img1").is_dir() or (path.is_dir() and not any(map(is_picture, list_names(path)))):
         return _open_sequence_folder(path, fps, registry)
     else:
         pictures = open_pictures(path)

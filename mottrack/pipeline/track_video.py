@@ -38,7 +38,12 @@ DEFAULT_EMBEDDER = "odesa"  # for trackers that cannot do without one
 
 @dataclass(frozen=True)
 class TrackSummary:
-    """What `track` did. `counts` holds the tracker's own, and ``identity_warps`` if the camera was followed."""
+    """What `track` did.
+
+    Attributes:
+        class_names: The meaning of the labels that occur in the file.
+        counts: The tracker's own, and ``identity_warps`` if the camera's motion was estimated.
+    """
 
     frames: int
     highest_id: int
@@ -96,8 +101,6 @@ def track(
     embedders = _embedders(model, tracker, embedder_choice, registry, device)
     motion = motion if "warp" in inputs_of(model) else None
     public = sequence.public() if "public" in inputs_of(model) else None
-    if boxes.several_classes and len(boxes.class_names) in range(2, 13):
-        log.info("Classes in column 8: %s.", ", ".join(f"{label} {name}" for label, name in boxes.class_names.items()))
 
     started, identities, ids = time.perf_counter(), 0, 0
     lowest, highest = math.inf, -math.inf
@@ -118,9 +121,10 @@ def track(
             lowest, highest = found.scores.min(initial=lowest), found.scores.max(initial=highest)
             bars.advance(bar)
     counts = {**getattr(model, "counts", {}), **({"identity_warps": identities} if motion else {})}
+    names = {label: name for label, name in boxes.class_names.items() if label in output.labels}
     if note := threshold_note(tracker, counts, lowest, highest):
         log.warning("%s", note)
-    return TrackSummary(output.frames, ids, time.perf_counter() - started, boxes.class_names, counts)
+    return TrackSummary(output.frames, ids, time.perf_counter() - started, names, counts)
 
 
 def _path(path: str | Path | None) -> Path | None:

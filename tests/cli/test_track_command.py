@@ -104,6 +104,23 @@ def test_a_threshold_that_discards_most_boxes_is_reported(folder):
     assert "from 0.02 to 0.04" in run("clip.mp4", "--detections", "det.txt").output
 
 
+def test_several_classes_are_written_and_named(folder):
+    (folder / "bright.py").write_text(PLUGIN.replace('{0: "square"}', '{5: "circle", 0: "square"}'))
+    assert "Classes: 2 square." in run("clip.mp4", *BRIGHT).output
+    assert set(rows()[:, 7]) == {2}
+
+
+def test_a_sequence_folder_brings_its_detections_and_keeps_its_files(folder):
+    for name in ("img1", "det"):
+        (folder / "walk" / name).mkdir(parents=True)
+    for frame in range(FRAMES):
+        Image.fromarray(picture(frame)).save(folder / "walk" / "img1" / f"{frame + 1:06}.png")
+    (folder / "det.txt").rename("walk/det/det.txt")
+    assert "part of the input" in run("walk", "--out", "walk/det/det.txt").output
+    assert run("walk").exit_code == 0
+    assert_follows_the_square()
+
+
 def test_a_variable_frame_rate_is_kept():
     times = np.cumsum(np.tile([0.1, 0.3], FRAMES // 2)) - 0.1
     write_clip("uneven.mkv", times)
