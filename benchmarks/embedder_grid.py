@@ -37,6 +37,7 @@ def plain_network(weights):
 
 
 def script(data, detections, pattern, osnet):
+    import torch  # noqa: F401 - so that it takes all cores before embed_speed asks for one thread
     from embed_speed import feature_extractor
 
     from mottrack import create_tracker

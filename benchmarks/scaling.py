@@ -1,6 +1,6 @@
 """How the time of `compare` changes with cores and with frames, and how long the warm demo takes.
 
-    python benchmarks/scaling.py cores DATA/MOT17/train [--jobs 2]      all 21 sequences under six trackers
+    python benchmarks/scaling.py cores DATA/MOT17/train [--jobs 2]      all 21 sequences, six trackers, two dropouts
     python benchmarks/scaling.py frames DATA/MOT17/train [--times 10]   ByteTrack on copies of MOT17 FRCNN
     python benchmarks/scaling.py demo
 
@@ -21,11 +21,21 @@ from mottrack.pipeline.datasets import open_data
 
 
 def cores(arguments):
-    grid = ["compare", arguments.data, *flags("tracker", TRACKERS), "--camera=none"]
+    grid = ["compare", arguments.data, *flags("tracker", TRACKERS), "--camera=none", "--dropout=0", "--dropout=0.1"]
     runs = {jobs: time_command(*grid, "--jobs", jobs) for jobs in (1, arguments.jobs)}
     for jobs, (wall, cpu, board) in runs.items():
         same = "identical" if board == runs[1][2] else "DIFFERENT"
         print(f"--jobs {jobs}: {wall:.1f} s ({cpu:.1f} s of CPU), {runs[1][0] / wall:.2f}x, leaderboard {same}")
+    # Two threads of one core, or a busy machine, cannot double the speed of anything.
+    alone, together = (time_busy_loops(count) for count in (1, arguments.jobs))
+    print(f"Independent Python loops reach {arguments.jobs * alone / together:.2f}x on this machine.")
+
+
+def time_busy_loops(count):
+    start = time.perf_counter()
+    for loop in [subprocess.Popen([sys.executable, "-c", "for i in range(50_000_000): i * i"]) for _ in range(count)]:
+        loop.wait()
+    return time.perf_counter() - start
 
 
 def frames(arguments):

@@ -1,0 +1,36 @@
+import logging
+import os
+
+import pytest
+
+from mottrack.pipeline import executors
+from mottrack.pipeline.executors import LocalExecutor
+from mottrack.pipeline.toolbox import Toolbox
+from mottrack.pipeline.worker import RunError
+
+
+def test_each_gpu_has_one_worker_and_what_they_say_is_heard_once(monkeypatch, tmp_path, caplog):
+    monkeypatch.setattr(executors, "list_devices", lambda name: ["cuda:0", "cuda:1"])
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,7")
+
+    def first_gpu(index):
+        import time
+
+        logging.getLogger("mottrack.anything").warning("the same news")
+        (tmp_path / str(os.getpid())).touch()
+        while len(list(tmp_path.iterdir())) < 2:  # until both devices are busy
+            time.sleep(0.01)
+        return os.getpid(), os.environ["CUDA_VISIBLE_DEVICES"].split(",")[0]
+
+    def give_up(index):
+        raise RunError("no row is to blame")
+
+    with LocalExecutor(Toolbox(), jobs=4) as executor:
+        found = {result for _, result in executor.map(first_gpu, range(6), network=True)}
+        with pytest.raises(RunError, match="no row"):
+            list(executor.map(give_up, [0]))
+    assert sorted(gpu for _, gpu in found) == ["5", "7"]
+    assert caplog.messages == ["the same news"]
+    for process, _ in found:
+        with pytest.raises(ProcessLookupError):
+            os.kill(process, 0)
