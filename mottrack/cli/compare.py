@@ -9,7 +9,7 @@ import click
 from click.core import ParameterSource
 
 from mottrack.cli.options import device_option, plugin_option, sequences_option, split_option
-from mottrack.cli.score import class_map_option, fps_option, protocol_option, shift_option
+from mottrack.cli.score import class_map_option, fps_option, length_option, protocol_option, shift_option
 
 _PATH = click.Path(path_type=Path)
 
@@ -42,6 +42,7 @@ _GRID_OPTIONS = (
     click.option("--seed", type=int, help="For controls, dropout, jitter and tuning.  [default: 0]"),
     protocol_option,
     fps_option,
+    length_option,
     shift_option,
     class_map_option,
     plugin_option,

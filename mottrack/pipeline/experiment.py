@@ -13,6 +13,7 @@ from typing import Any, get_args, get_origin
 import tomli_w
 
 from mottrack.data.files import read_text, safe_name
+from mottrack.data.limits import MAX_FRAMES
 from mottrack.errors import InputError, suggest
 from mottrack.plugin.spec import format_spec, parse_spec
 
@@ -23,7 +24,7 @@ CAMERAS = ("flow", "ecc", "none")
 # The lowest and highest value of each numeric option.
 _LIMITS = {
     "strides": (1, 10**6), "dropouts": (0, 0.99), "jitters": (0, 1), "seed": (0, 2**63 - 1), "tune": (0, 10**6),
-    "jobs": (0, 1024), "fps": (1e-6, 1e6),
+    "jobs": (0, 1024), "length": (1, MAX_FRAMES), "fps": (1e-6, 1e6),
 }  # fmt: skip
 _KINDS: dict[type, tuple[Any, str]] = {
     str: (str, "text"),
@@ -55,6 +56,7 @@ class Experiment:
     sequences: tuple[str, ...] = ()
     split: str = "all"
     fps: float | None = None
+    length: int | None = None
     protocol: str | None = None
     detections: Path | None = None
     shift_frames: int = 0
@@ -82,6 +84,8 @@ class Experiment:
     def __post_init__(self) -> None:
         if self.detections and self.detector:
             raise InputError("Give either --detections or --detector, not both.")
+        if (self.shift_frames or self.class_map) and not self.detections:
+            raise InputError("--shift-frames and --class-map apply to the files of --detections, and none are given.")
         if self.camera not in CAMERAS:
             raise InputError(f"There is no camera method {self.camera!r}. {suggest(self.camera, CAMERAS)}")
 

@@ -1,5 +1,6 @@
 """One row on one sequence: tracking, post-processing and scoring. Tracking is never cached."""
 
+import math
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -15,6 +16,7 @@ from mottrack.data.sequence import Sequence
 from mottrack.data.writing import as_written, format_tracks
 from mottrack.devices import prefetch
 from mottrack.engine.protocol import Tracker, inputs_of, needs_of
+from mottrack.errors import PluginError
 from mottrack.pipeline.camera import count_identities
 from mottrack.pipeline.controls import control_vectors
 from mottrack.pipeline.entries import EmbeddingEntries
@@ -102,7 +104,7 @@ class Job:
         for spec in split_chain(self.row.post):
             with self._timing("post"):
                 tracks = apply_post(self.toolbox.choose("post", spec), tracks, context)
-        counts = {str(name): np.asarray(count).item() for name, count in getattr(tracker, "counts", {}).items()}
+        counts = _counts_of(tracker)
         if inputs.warps is not None:
             counts["identity_warps"] = count_identities(inputs.warps)
         return as_written(self.sequence, with_masks(tracks, inputs.detections)), counts
@@ -132,6 +134,13 @@ def find_appetite(question: tuple[Toolbox, Method, Sequence]) -> Appetite:
     if "own_boxes" in needs:
         inputs -= {"embeddings"}  # they belong to the detections, which it ignores
     return Appetite(needs, inputs, uses_device(toolbox.choose("tracker", method.tracker)))
+
+
+def _counts_of(tracker: Tracker) -> dict[str, Any]:
+    counts = {str(name): np.asarray(count).tolist() for name, count in getattr(tracker, "counts", {}).items()}
+    if not all(isinstance(count, int | float) and math.isfinite(count) for count in counts.values()):
+        raise PluginError(f"A tracker's counts must be finite numbers, not {counts}.")
+    return counts
 
 
 def _create_tracker(toolbox: Toolbox, method: Method, sequence: Sequence, /, **options: Any) -> Tracker:

@@ -90,6 +90,7 @@ def make_plan(experiment: Experiment, executor: Executor) -> Plan:
         registry=toolbox.registry,
         fps=experiment.fps,
         protocol=experiment.protocol,
+        length=experiment.length,
     )
     methods = list_methods(experiment, all(sequence.pictures for sequence in sequences))
     choices |= {("tracker", method.tracker): toolbox.choose("tracker", method.tracker) for method in methods}
@@ -100,9 +101,8 @@ def make_plan(experiment: Experiment, executor: Executor) -> Plan:
     answers = executor.map(find_appetite, questions, network=True)  # a worker answers while the labels are read
     has_truth = _check_truth(experiment, sequences)
     appetites, broken = _sort_answers(methods, answers)
-    for question in questions:
-        if question[1] not in broken and not appetites[question[1]].network:
-            executor.rehearse(find_appetite, question)
+    if light := [method for method in methods if method not in broken and not appetites[method].network]:
+        executor.rehearse(find_appetite, (toolbox, light[0], sequences[0]))
     rows = list(list_rows(experiment, appetites, has_truth))
     for spec in dict.fromkeys(row.embedder for row in rows if row.embedder and not row.control):
         choices["embedder", spec] = toolbox.choose("embedder", spec)

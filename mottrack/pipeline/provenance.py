@@ -128,7 +128,10 @@ def _notes(plan: Plan, results: list[Result]) -> Iterator[str]:
                 else "uses no embeddings, so it ran once"
             )
             yield f"{spec} {reason}."
-    if any(row.public_filter and plan.reads_detections(row) for row in rows) and plan.has_public_detections:
+    if (
+        any(row.public_filter and not row.jitter and plan.reads_detections(row) for row in rows)
+        and plan.has_public_detections
+    ):
         yield "The detections are the public boxes themselves, so the public filter has nothing to refuse."
     unlabelled = [sequence.name for sequence in plan.sequences if not sequence.has_truth]
     if 0 < len(unlabelled) < len(plan.sequences):

@@ -179,6 +179,7 @@ class _Walk:
                 self.next_row += len(part)
 
     def finish(self, detections: BoxTable, detect_seconds: float) -> Extracted:
+        advance(self.sequence.name, self.sequence.length, self.sequence.length)
         warps, camera_seconds = (np.array(self.camera.warps), self.camera.seconds) if self.camera else (None, 0.0)
         return Extracted(detections, self.entries, warps, detect_seconds, camera_seconds)
 

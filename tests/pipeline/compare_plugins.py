@@ -68,6 +68,7 @@ class ByRow:
     def __init__(self, fault="", seconds=0.0):
         misbehave(fault.removeprefix("early-") if fault.startswith("early-") else "")
         self.fault, self.seconds = fault, seconds
+        self.counts = {"births": "many"} if fault == "counts" else {}
 
     def update(self, boxes, scores, labels=None, embeddings=None):
         misbehave(self.fault)

@@ -62,6 +62,7 @@ def test_with_default_settings_a_faulty_plugin_fails_only_its_own_rows(tmp_path,
         "raise": "out of order",
         "exit": "SystemExit",
         "nonsense": "one id twice",
+        "counts": "finite numbers",
         "crash": "crashed",
         "early-raise": "out of order",
     }
