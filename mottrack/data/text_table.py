@@ -129,7 +129,7 @@ class TextTable:
         fields = _split(self.lines[row][:_MAX_LINE], self.delimiter)
         problem = f"cannot read {self.lines[row][:60]!r}"
         if len(fields) != len(self.first):
-            problem = f"{len(fields)} column{'s' * (len(fields) > 1)}, where the first row has {len(self.first)}: {self.lines[row][:60]!r}"
+            problem = f"the first row has {len(self.first)} columns, and this one {len(fields)}"
         elif bad := [column for column in floats if not _NUMBER.fullmatch(fields[column])]:
             found = repr(fields[bad[0]][:40]) if fields[bad[0]] else "empty"
             problem = f"column {bad[0] + 1} should be a number, and is {found}"

@@ -128,6 +128,3 @@ def _as_arrays(counts: Iterable[Counts]) -> dict[int, Counts]:
 
 def _merged(results: Iterable[Counts]) -> Counts:
     return {field: np.asarray(value).tolist() for result in results for field, value in result.items()}
-
-
-_metrics = trackeval_metrics

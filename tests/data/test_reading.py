@@ -69,8 +69,8 @@ def test_one_table_in_many_spellings(tmp_path, spelling):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("Title\n\n" + MOT + "3,9,1,1\n", "line 5: 4 columns, where the first row has 10"),
-        (MOT + MOT.replace("\n", ",", 1), "line 3: 20 columns"),
+        ("Title\n\n" + MOT + "3,9,1,1\n", "line 5: the first row has 10 columns, and this one 4"),
+        (MOT + MOT.replace("\n", ",", 1), "line 3: .* and this one 20"),
         ("l" + MOT[1:], "line 1: column 1 should be a number, and is 'l'"),
         ("1,7,10\n" + MOT, "line 1: expected at least 6 columns"),
         (MOT.replace("50", ""), "line 2: column 5 should be a number, and is empty"),
