@@ -48,7 +48,7 @@ def build_gallery(rows: list[Row], sequences: Iterable[Sequence]) -> list[Card]:
 
 
 def _switches(rows: list[Row], sequences: dict[str, Sequence]) -> list[list[Card]]:
-    """For each of the best rows, its switches: first those that the most other rows avoid."""
+    """For each of the best rows, its switches: first those with pictures, and those that the most other rows avoid."""
     rows = [row for row in rows if not row.get("same_tracks_as")][:_METHODS]
     spans: list[dict[tuple[str, int], list[list[int]]]] = [defaultdict(list) for _ in rows]
     for row, followed in zip(rows, spans, strict=True):
@@ -69,7 +69,9 @@ def _switches(rows: list[Row], sequences: dict[str, Sequence]) -> list[list[Card
                 moments = [{"frame": before * stride, "id": old}, {"frame": after * stride, "id": new}]
                 card = {"sequence": name, "class": row["class"], "object": item, "moments": moments}
                 cards.append({**card, "made_by": row["tracks"], "avoided_by": keepers})
-        queues.append(sorted(cards, key=lambda card: -len(card["avoided_by"])))
+        queues.append(
+            sorted(cards, key=lambda card: (not sequences[card["sequence"]].pictures, -len(card["avoided_by"])))
+        )
     return queues
 
 

@@ -51,7 +51,7 @@ def _write_extras(
     if video:
         from mottrack.pipeline.side_by_side import side_by_side
 
-        written.append(folder / f"{safe_name(' '.join([video[0], 'vs', video[1], sequence or '']).strip())}.mp4")
+        written.append(folder / f"{safe_name('_'.join(filter(None, [video[0], 'vs', video[1], sequence])))}.mp4")
         side_by_side(board, *video, written[0], sequence)
     if [path for file_format in figures for path in board.save_figures(folder / "figures", file_format)]:
         written.append(folder / "figures")

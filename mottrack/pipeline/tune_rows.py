@@ -2,8 +2,9 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import islice, pairwise
 from typing import Any
 
@@ -15,8 +16,10 @@ from mottrack.errors import InputError
 from mottrack.pipeline.digests import digest
 from mottrack.pipeline.executors import Executor
 from mottrack.pipeline.jobs import Job, Outcome
+from mottrack.pipeline.models import uses_device
 from mottrack.pipeline.tune_search import Options, Search, run_search, search_space
 from mottrack.pipeline.worker import Failure
+from mottrack.plugin.component import Choice
 from mottrack.plugin.spec import format_spec, parse_spec
 from mottrack.scoring.matcher_kernels import best_pairs, box_pairs, link_pairs
 from mottrack.scoring.metrics import score_sequence
@@ -42,13 +45,15 @@ def tune_rows(rows: list[list[Job]], trials: int, executor: Executor, seed: int 
         [_search(jobs, fold, trials, seed, number) for number, fold in enumerate([{}, *held])] if held else []
         for jobs, held in zip(rows, folds, strict=True)
     ]
-    found = _map_groups(executor, run_search, searches, "Tuning")
+    network = any(uses_device(_tracker(jobs[0])) for jobs in rows)
+    found = _map_groups(partial(executor.map, run_search, network=network, title="Tuning"), searches)
     runs = [
         [] if isinstance(best, Failure) else [(job, _schedule(index, held, best[1:])) for index, job in enumerate(jobs)]
         for jobs, held, best in zip(rows, folds, found, strict=True)
     ]
+    scored = _map_groups(partial(executor.map, _run, network=network, title="Scoring"), runs)
     results: list[Tuned | Failure] = []
-    for jobs, held, best, done in zip(rows, folds, found, _map_groups(executor, _run, runs, "Scoring"), strict=True):
+    for jobs, held, best, done in zip(rows, folds, found, scored, strict=True):
         if isinstance(best, Failure) or isinstance(done, Failure):
             results.append(best if isinstance(best, Failure) else done)
         else:
@@ -84,8 +89,12 @@ def split_folds(sequences: list[Sequence]) -> list[Fold]:
     return folds
 
 
+def _tracker(job: Job) -> Choice:
+    return job.toolbox.choose("tracker", job.row.tracker)
+
+
 def _has_options(job: Job) -> bool:
-    if not (space := search_space(job.toolbox.choose("tracker", job.row.tracker))):
+    if not (space := search_space(_tracker(job))):
         log.warning("The tracker %s has no free option with a range, so it is not tuned.", job.row.tracker)
     return bool(space)
 
@@ -104,10 +113,10 @@ def _schedule(index: int, folds: list[Fold], best: list[Options]) -> list[tuple[
     return [(fold[index].start, options) for fold, options in zip(folds, best, strict=True) if index in fold]
 
 
-def _map_groups(executor: Executor, function: Callable[[Any], Any], groups: list[list[Any]], title: str) -> list[Any]:
+def _map_groups(run: Callable[[list[Any]], Iterator[tuple[int, Any]]], groups: list[list[Any]]) -> list[Any]:
     """The results in the shape of `groups`, with a `Failure` in place of a group that had one."""
     items = [item for group in groups for item in group]
-    results = map(dict(executor.map(function, items, title=title)).get, range(len(items)))
+    results = map(dict(run(items)).get, range(len(items)))
     grouped = [list(islice(results, len(group))) for group in groups]
     return [next((one for one in group if isinstance(one, Failure)), group) for group in grouped]
 

@@ -7,12 +7,14 @@ A chart has a ``name``, ``title``, ``caption`` and ``kind``. The kinds ``points`
 import re
 from collections import defaultdict
 from collections.abc import Callable
+from statistics import fmean
 from typing import Any
 
 from mottrack.report.rows import CONTROLS, Names, Row
 from mottrack.report.sections import Section
 
 Chart = dict[str, Any]
+Line = tuple[str, dict[float, Row]]  # a method's name, and its row at each level of a condition
 
 # Okabe and Ito's colours, less the yellow and black that vanish on one of the two backgrounds.
 COLORS = ("#0072b2", "#e69f00", "#009e73", "#d55e00", "#56b4e9", "#cc79a7")
@@ -32,14 +34,25 @@ class Charts:
         self.sections, self.names, self.seconds = sections, names, run.get("seconds", {})
         methods = (names.method(row) for section in sections for row in section.scored if not row.get("control"))
         self._order = {method: index for index, method in enumerate(dict.fromkeys(methods))}
+        rows = [row for section in sections for row in section.scored]
+        self._families: dict[str, dict[tuple[Any, ...], list[Row]]] = {}
+        for axis in ("stride", "dropout", "jitter"):
+            if len({_levels(row)[axis] for row in rows}) > 1:
+                self._families[axis] = defaultdict(list)
+                for row in rows:
+                    self._families[axis][_family(row, axis)].append(row)
 
     def of_section(self, section: Section) -> list[Chart]:
         return list(filter(None, (self._heat(section), self._cost(section), self._association(section))))
 
-    def curves(self, section: Section, metric: str) -> list[Chart]:
-        """`metric` against frame rate, and against each degradation, through the condition of `section`."""
-        found = (self._curve(section, metric, axis) for axis in ("stride", "dropout", "jitter"))
-        return list(filter(None, found))
+    def curves(self, section: Section) -> dict[str, list[Chart]]:
+        """For each metric, its charts against frame rate and each degradation, through the condition of `section`."""
+        found = []
+        for axis, families in self._families.items():
+            wanted = dict.fromkeys(_family(row, axis) for row in section.scored)
+            if lines := self._lines([row for family in wanted for row in families[family]], axis):
+                found.append((axis, lines))
+        return {metric: [self._curve(lines, metric, axis) for axis, lines in found] for metric in CURVE_METRICS}
 
     def _heat(self, section: Section) -> Chart | None:
         rows = [row for row in section.scored if row.get("embedder") or row.get("control")]
@@ -89,8 +102,10 @@ class Charts:
         crowded = len(rows) > _MOST_SERIES
         groups = defaultdict(list)
         for row in rows:
-            shared_name = self.names.embedder(row) if row.get("control") else self.names.tracker(row)
-            groups[shared_name if crowded or row.get("control") else self.names.method(row)].append(row)
+            if row.get("control"):
+                groups[self.names.embedder(row)].append(row)
+            else:
+                groups[self.names.tracker(row).partition(":")[0] if crowded else self.names.method(row)].append(row)
         series = [
             {
                 **self._style(members[0], index if crowded else None),
@@ -104,41 +119,37 @@ class Charts:
         span = _padded([row[y] for row in rows])
         return {"kind": "points", "x": x_title, "y": y, "log": log, "range": span, "series": series}
 
-    def _curve(self, section: Section, metric: str, axis: str) -> Chart | None:
-        def others(row: Row) -> tuple[Any, ...]:
-            held = [value for key, value in _levels(row).items() if key != axis]
-            return row.get("class"), tuple(sorted(row["sequences"])), row.get("origin"), *held
-
-        wanted = {others(row) for row in section.scored}
-        lines: dict[str, dict[float, Row]] = defaultdict(dict)
-        for row in (row for other in self.sections for row in other.scored if others(row) in wanted):
-            lines[self.names.method(row)].setdefault(_levels(row)[axis], row)
-        lines = {name: line for name, line in lines.items() if len(line) > 1}
-        if not lines:
-            return None
-        first = {name: next(iter(line.values())) for name, line in lines.items()}
-        rivals = [name for name in lines if not first[name].get("control")]
-        rivals.sort(key=lambda name: -sum(row["HOTA"] for row in lines[name].values()) / len(lines[name]))
+    def _lines(self, rows: list[Row], axis: str) -> list[Line]:
+        """The methods that were run at several levels of `axis`: the best first, and then controls."""
+        by_method: dict[str, dict[float, Row]] = defaultdict(dict)
+        for row in rows:
+            by_method[self.names.method(row)].setdefault(_levels(row)[axis], row)
+        lines = [(name, dict(sorted(line.items()))) for name, line in by_method.items() if len(line) > 1]
+        rivals = [(name, line) for name, line in lines if not _first(line).get("control")]
+        rivals = sorted(rivals, key=lambda item: -fmean(row["HOTA"] for row in item[1].values()))[:_MOST_CURVES]
         # Controls are drawn for one tracker: the one that appearance can help most.
-        shown = [row for name in rivals[:_MOST_CURVES] for row in lines[name].values()]
+        shown = (row for _, line in rivals for row in line.values())
         tracker = self.names.tracker(max(shown, key=lambda row: row.get("headroom", -100), default={}))
-        controls = [name for name in lines if name not in rivals and self.names.tracker(first[name]) == tracker]
-        has_rates = axis == "stride" and all(row.get("fps") for line in lines.values() for row in line.values())
-        series = []
-        for name in rivals[:_MOST_CURVES] + controls:
-            levels = sorted(lines[name])
-            rows = [lines[name][level] for level in levels]
-            x = [row["fps"] for row in rows] if has_rates else levels
-            labels = [f"{name}, {axis} {level:g}" for level in levels]
-            series.append(
-                {**self._style(rows[0]), "name": name, "x": x, "y": [r[metric] for r in rows], "labels": labels}
-            )
-        subject = "frame rate" if axis == "stride" else f"detection {axis}"
+        controls = [(name, line) for name, line in lines if _first(line).get("control")]
+        return rivals + [(name, line) for name, line in controls if self.names.tracker(_first(line)) == tracker]
+
+    def _curve(self, lines: list[Line], metric: str, axis: str) -> Chart:
+        has_rates = axis == "stride" and all(row.get("fps") for _, line in lines for row in line.values())
+        series = [
+            {
+                **self._style(_first(line)),
+                "name": name,
+                "x": [row["fps"] if has_rates else level for level, row in line.items()],
+                "y": [row[metric] for row in line.values()],
+                "labels": [f"{name}, {axis} {level:g}" for level in line],
+            }
+            for name, line in lines
+        ]
         return {
             "name": f"{metric}-by-{axis}",
             "kind": "lines",
-            "title": f"{metric} against {subject}",
-            "caption": f"The best {_MOST_CURVES} of {len(rivals)} methods." if len(rivals) > _MOST_CURVES else "",
+            "title": f"{metric} against {'frame rate' if axis == 'stride' else f'detection {axis}'}",
+            "caption": f"The {_MOST_CURVES} methods with the best mean HOTA." * (len(self._order) > _MOST_CURVES),
             "x": "Frames per second" if has_rates else axis.capitalize(),
             "y": metric,
             "log": axis == "stride",
@@ -160,6 +171,16 @@ def _padded(values: list[float]) -> list[float]:
     low, high = min(values), max(values)
     margin = max(0.07 * (high - low), (_LEAST_SPAN - (high - low)) / 2)
     return [low - margin, high + margin]
+
+
+def _first(line: dict[float, Row]) -> Row:
+    return next(iter(line.values()))
+
+
+def _family(row: Row, axis: str) -> tuple[Any, ...]:
+    """What stays the same along a curve."""
+    held = [value for key, value in _levels(row).items() if key != axis]
+    return row.get("class"), frozenset(row["sequences"]), row.get("origin"), *held
 
 
 def _levels(row: Row) -> dict[str, float]:

@@ -1,5 +1,6 @@
 """The report's charts as files for a paper."""
 
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +10,7 @@ from matplotlib.figure import Figure
 
 from mottrack.data.files import safe_name, write_atomically
 from mottrack.errors import InputError, suggest
-from mottrack.report.charts import CURVE_METRICS, Chart, Charts
+from mottrack.report.charts import Chart, Charts
 
 if TYPE_CHECKING:
     from mottrack.report.leaderboard import Leaderboard
@@ -25,6 +26,7 @@ _SETTINGS: Any = {
     "text.parse_math": False,  # a name with dollar signs is not a formula
     "text.usetex": False,
     "font.size": 9,
+    "axes.titlesize": 9,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "svg.fonttype": "none",
@@ -40,11 +42,12 @@ def save_figures(board: "Leaderboard", folder: Path, file_format: str) -> list[P
     charts, paths, drawn = Charts(sections, board.names, board.run), [], []
     suffix = " (synthetic data)" if any(row.get("synthetic") for row in board) else ""
     for section in sections:
-        curves = [chart for metric in CURVE_METRICS for chart in charts.curves(section, metric)]
+        curves = [chart for of_metric in charts.curves(section).values() for chart in of_metric]
         for chart in charts.of_section(section) + [chart for chart in curves if chart not in drawn]:
             drawn.append(chart)
             subject = section.title_without(chart["name"].rpartition("-by-")[2])
-            paths.append(folder / f"{safe_name(' '.join([chart['name'], *subject.split(' · ')]))}.{file_format}")
+            words = re.split(r"[ ·,()]+", f"{chart['name']} {subject.removeprefix('all classes,')}")
+            paths.append(folder / f"{safe_name('_'.join(filter(None, words)))}.{file_format}")
             with matplotlib.rc_context(_SETTINGS), write_atomically(paths[-1]) as temporary:
                 figure = _draw(chart, f"{chart['title']}\n{subject}{suffix}")
                 figure.savefig(temporary, dpi=200, bbox_inches="tight", metadata=_METADATA[file_format])

@@ -14,6 +14,7 @@ from mottrack.report.sections import Section, headline_sections, split_sections
 from mottrack.report.tables import leaderboard_tables
 
 FORMAT = 1
+_DEFAULTS: Row = {"class": None, "stride": 1, "tracks": None, "sequences": {}}
 
 
 class Leaderboard:
@@ -38,12 +39,13 @@ class Leaderboard:
         rows = _read_record(folder / "leaderboard.json").get("rows")
         if not isinstance(rows, list) or not all(map(_is_row, rows)):
             raise InputError(f"{folder / 'leaderboard.json'} does not hold the rows of a leaderboard.")
+        rows = [row | {key: value for key, value in _DEFAULTS.items() if key not in row} for row in rows]
         board = cls(rows, _read_record(folder / "run.json") if (folder / "run.json").exists() else {}, folder)
         if (folder / "evidence.json").exists():
             stored = _read_record(folder / "evidence.json")
-            board.gallery = stored["gallery"]
+            board.gallery = stored.get("gallery", [])
             for row in rows:
-                for name, evidence in stored["rows"].get(_evidence_key(row), {}).items():
+                for name, evidence in stored.get("rows", {}).get(_evidence_key(row), {}).items():
                     if name in (row.get("sequences") or ()):
                         row["sequences"][name]["evidence"] = evidence
         return board
@@ -174,6 +176,9 @@ class Leaderboard:
 
 def _is_row(row: Any) -> bool:
     if not isinstance(row, dict) or not isinstance(row.get("tracker"), str):
+        return False
+    parts = row.get("sequences", {})
+    if not isinstance(parts, dict) or not all(isinstance(part, dict) and "counts" in part for part in parts.values()):
         return False
     scores = (row.get(key) for key in ("HOTA", "DetA", "AssA", "MOTA", "IDF1", "IDSW"))
     return row.get("HOTA") is None or all(isinstance(score, int | float) for score in scores)

@@ -9,9 +9,9 @@ import jinja2
 
 from mottrack.errors import MottrackError
 from mottrack.report import tables
-from mottrack.report.charts import CURVE_METRICS, Charts
+from mottrack.report.charts import Charts
 from mottrack.report.findings import findings
-from mottrack.report.rows import Names, Row, marks
+from mottrack.report.rows import Names, Row, is_scored, marks
 from mottrack.report.sections import COMBINED, Section, class_sections, headline_sections
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ def render_page(board: "Leaderboard") -> str:
         {
             **_view(section, sections, names),
             "charts": list(map(place, charts.of_section(section))),
-            "curves": {metric: list(map(place, charts.curves(section, metric))) for metric in CURVE_METRICS},
+            "curves": {metric: list(map(place, found)) for metric, found in charts.curves(section).items()},
         }
         for section in sections
     ]
@@ -76,7 +76,7 @@ def render_notebook(board: "Leaderboard") -> str:
 
 def _view(section: Section, sections: list[Section], names: Names) -> dict[str, Any]:
     method = tables.text_column("Method", names.method)
-    blocks = [[row for row in ranking if row in section.scored] for ranking in section.rankings]
+    blocks = [list(filter(is_scored, ranking)) for ranking in section.rankings]
     classes = class_sections(section, sections)
     breakdowns = {"Per sequence": tables.sequence_columns(section)}
     breakdowns["Per class"] = tables.class_columns(classes, names) if len(classes) > 1 else []

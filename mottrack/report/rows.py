@@ -18,7 +18,8 @@ _FOLDERS = re.compile(r"(?<==)[^,=]*[/\\](?=[^,/\\]+\.[A-Za-z]+(,|$))")  # in fr
 
 def printable(text: object) -> str:
     """`text` on one line, with control characters spelled out so that no terminal acts on them."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(text))
+    text = str(text)
+    return text if text.isprintable() else "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def is_scored(row: Row) -> bool:

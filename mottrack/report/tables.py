@@ -1,5 +1,6 @@
 """A section as cells of plain text, which each format then escapes in its own way."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -50,13 +51,11 @@ def field(key: str) -> Callable[[Row], Any]:
 
 
 def leaderboard_table(section: Section, names: Names) -> Table:
-    ranks = [(row["ranking"], row["rank"]) for row in section.rows]
+    ranks = Counter((row["ranking"], row["rank"]) for row in section.rows)
     contested = len(section.scored) > 1
 
     def rank(row: Row) -> str:
-        return (
-            MISSING if row["rank"] is None else f"{row['rank']}{'=' * (ranks.count((row['ranking'], row['rank'])) > 1)}"
-        )
+        return MISSING if row["rank"] is None else f"{row['rank']}{'=' * (ranks[row['ranking'], row['rank']] > 1)}"
 
     def behind(row: Row) -> str:
         difference, interval = row["HOTA_difference"], row["HOTA_difference_interval"]

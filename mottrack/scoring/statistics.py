@@ -7,6 +7,7 @@ from typing import Any
 from mottrack.scoring.resampling import Jackknife, jackknife
 
 Row = dict[str, Any]
+Difference = tuple[float, list[float] | None]  # in HOTA, with its interval
 
 # Rows are comparable when they agree in all of these, and in their sequences.
 CONDITIONS = ("group", "class", "stride", "protocol", "rules", "offline", "degradation")
@@ -47,6 +48,11 @@ def _is_scored(row: Row) -> bool:
     return row.get("HOTA") is not None and not row.get("error")
 
 
+def _is_tie(difference: Difference) -> bool:
+    value, interval = difference
+    return not (interval[1] if interval else value) < -1e-9
+
+
 def _mark_copies(rows: list[Row]) -> list[Row]:
     """Point each row at the first one above it with identical tracks."""
     first_with: dict[str, Row] = {}
@@ -77,7 +83,7 @@ class _Ranking:
 
     def annotate(self) -> None:
         contenders = [index for index, row in enumerate(self.rows) if not row.get("control")]
-        rivals = self._count_rivals(contenders)
+        behind = self._against_best(contenders)
         for index, row in enumerate(self.rows):
             if self.spread:
                 row.update(interval_method=self.spread.method, interval_units=self.spread.size)
@@ -85,14 +91,25 @@ class _Ranking:
                     margin = self.spread.margin(metric, index)
                     row[f"{metric}_interval"] = [max(lowest, row[metric] - margin), min(100.0, row[metric] + margin)]
             if contenders:
-                row["HOTA_difference"], row["HOTA_difference_interval"] = self._difference(index, 0, rivals)
+                difference = behind.get(index) or self._difference(index, 0)
+                row["HOTA_difference"], row["HOTA_difference_interval"] = difference
         self._share_ranks(contenders)
         self._compare_with_controls()
 
-    def _count_rivals(self, indices: list[int]) -> int:
-        return self.spread.count_distinct(indices) if self.spread else 2
+    def _against_best(self, indices: list[int]) -> dict[int, Difference]:
+        """Each row's difference from the first, with an interval that allows for the rows that were still in doubt.
 
-    def _difference(self, index: int, other: int, rivals: int = 2) -> tuple[float, list[float] | None]:
+        As in Holm's method, a row that is clearly behind no longer widens the intervals of the others.
+        """
+        found: dict[int, Difference] = {}
+        while True:
+            rivals = self.spread.count_distinct(indices) if self.spread else 2
+            found |= {index: self._difference(index, indices[0], rivals) for index in indices}
+            if all(_is_tie(found[index]) for index in indices):
+                return found
+            indices = [index for index in indices if _is_tie(found[index])]
+
+    def _difference(self, index: int, other: int, rivals: int = 2) -> Difference:
         difference = self.rows[index]["HOTA"] - self.rows[other]["HOTA"]
         if not self.spread:
             return difference, None
@@ -103,15 +120,11 @@ class _Ranking:
         """The best row and all that cannot be told from it share a rank; then likewise for the rest."""
         rank = 1
         while waiting:
-            rivals, behind = self._count_rivals(waiting), []
-            for index in waiting:
-                difference, interval = self._difference(index, waiting[0], rivals)
-                if (interval[1] if interval else difference) < -1e-9:
-                    behind.append(index)
-                else:
-                    self.rows[index]["rank"] = rank
-            rank += len(waiting) - len(behind)
-            waiting = behind
+            tied = [index for index, difference in self._against_best(waiting).items() if _is_tie(difference)]
+            for index in tied:
+                self.rows[index]["rank"] = rank
+            rank += len(tied)
+            waiting = [index for index in waiting if self.rows[index]["rank"] is None]
 
     def _compare_with_controls(self) -> None:
         def family(row: Row) -> str:

@@ -45,7 +45,7 @@ def page(browser, hostile_board, tmp_path):
 def wait_for_charts(browser):
     from selenium.webdriver.support.wait import WebDriverWait
 
-    script = "return [...document.querySelectorAll('.chart')].every(c => c.clientWidth == (c.dataset.width ?? 0) || !c.clientWidth)"
+    script = "return all('.chart').every((chart) => !chart.clientWidth || chart.clientWidth == chart.dataset.width)"
     WebDriverWait(browser, 120, 0.05).until(lambda _: browser.execute_script(script))
 
 

@@ -75,6 +75,6 @@ def test_each_curve_holds_the_other_conditions_fixed(make_board, make_row):
         make_row("t", None, n, stride=stride, fps=30 / stride, degradation=damage) for stride, damage, n in conditions
     ]
     board = make_board(*rows)
-    by_rate, by_dropout = Charts(board.sections, board.names, {}).curves(board.sections[0], "IDSW")
+    by_rate, by_dropout = Charts(board.sections, board.names, {}).curves(board.sections[0])["IDSW"]
     assert (by_rate["series"][0]["x"], by_rate["series"][0]["y"]) == ([30, 6], [0, 2])
     assert (by_dropout["series"][0]["x"], by_dropout["series"][0]["y"]) == ([0, 0.2], [0, 4])

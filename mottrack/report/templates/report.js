@@ -87,7 +87,7 @@ function seriesFigure(chart, width) {
 }
 
 function draw(element) {
-  if (!element.clientWidth) return;
+  if (!element.clientWidth || !window.Plotly) return;
   const chart = charts[element.dataset.chart];
   const style = getComputedStyle(element);
   const { data, xaxis, yaxis, ...size } = (chart.kind === "heat" ? heatFigure : seriesFigure)(chart, element.clientWidth);
@@ -149,5 +149,6 @@ for (const select of all(".metric")) {
     all(".curves", select.closest(".view")).forEach((curves, index) => (curves.hidden = index !== select.selectedIndex));
   });
 }
-for (const element of all(".chart")) sizes.observe(element);
+// Plotly comes after this script, so that the tables work while it starts.
+addEventListener("load", () => all(".chart").forEach((element) => sizes.observe(element)));
 if (chooser.length) showView(chooser.selectedIndex);
