@@ -126,7 +126,7 @@ def with_masks(tracks: BoxTable, detections: BoxTable) -> BoxTable:
 def overlapping_masks(table: BoxTable) -> NDArray[np.bool_]:
     """(T,) Whether any pixel of the frame belongs to two masks."""
     overlapping = np.zeros(table.length, bool)
-    for frame in np.flatnonzero(np.diff(table.offsets) > 1):
+    for frame in np.flatnonzero(np.diff(table.offsets) > 1).tolist():
         masks = table.extra["masks"][table.rows(frame)].tolist()
         overlapping[frame] = rle.area(rle.merge(masks)) < sum(int(rle.area(mask)) for mask in masks)
     return overlapping
@@ -137,7 +137,7 @@ def without_overlaps(table: BoxTable) -> BoxTable:
     table = table.select(np.array([mask is not None for mask in table.extra["masks"]], bool))
     masks = table.extra["masks"].copy()
     losers, taken = [], []
-    for frame in np.flatnonzero(overlapping_masks(table)):
+    for frame in np.flatnonzero(overlapping_masks(table)).tolist():
         rows = table.offsets[frame] + np.argsort(-table.scores[table.rows(frame)], kind="stable")
         ranked = masks[rows].tolist()
         beaten_by = np.tril(rle.iou(ranked, ranked, [False] * len(ranked)) > 0, -1)

@@ -21,6 +21,8 @@ from mottrack.errors import InputError
 
 log = logging.getLogger(__name__)
 
+_TRUTH_COLUMNS = {"ignored", "region", "visibility", "masks"}
+
 
 def read_detections(path: str | Path, sequence: Sequence, *, shift: int = 0, class_map: str | None = None) -> BoxTable:
     """The detections of the whole sequence, from a file or from a folder with one for each sequence.
@@ -85,7 +87,7 @@ def truth_table(rows: Rows, sequence: Sequence) -> BoxTable:
     objects = ~rows.extra.get("region", np.zeros(len(rows), bool))
     ids = np.full(len(rows), -1)
     ids[objects] = rows.select(objects).track_ids(labels[objects], sequence.protocol == "classless")
-    extra = {name: rows.extra[name] for name in ("ignored", "region", "visibility", "masks") if name in rows.extra}
+    extra = {name: column for name, column in rows.extra.items() if name in _TRUTH_COLUMNS}
     rows = replace(rows, scores=np.ones(len(rows)), extra=extra)
     return rows.table(sequence.first_frame, sequence.length, labels, ids)
 

@@ -113,7 +113,7 @@ class Rows:
         )
         if not np.abs(self.boxes).max(initial=0) <= MAX_COORDINATE:
             self.refuse(
-                ~(np.abs(self.boxes) <= MAX_COORDINATE).all(axis=1),
+                ~(np.abs(self.boxes).max(axis=1) <= MAX_COORDINATE),
                 f"the box is not finite, or lies past the limit of {MAX_COORDINATE:,.0f} pixels.",
             )
         self.refuse(~np.isfinite(self.scores), "the score is not a finite number.")

@@ -129,7 +129,7 @@ def _parse_named(table: TextTable) -> Rows:
     classes = numbers_or_names(columns["class"]) if "class" in columns else None
     if classes is not None and classes.dtype != object and (classes < 0).all():
         classes = None
-    extra = {name: columns[name] for name in ("visibility", "sequence") if name in columns}
+    extra: dict[str, NDArray[Any]] = {name: columns[name] for name in ("visibility", "sequence") if name in columns}
     return replace(rows, classes=classes, extra=extra)
 
 

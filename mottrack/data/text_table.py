@@ -94,9 +94,11 @@ class TextTable:
     def _parse(self, lines: list[str], kinds: dict[int, Any]) -> NDArray[Any] | None:
         # Unused columns are parsed too, to one character, so that a row of another length is noticed.
         dtype = np.dtype([(str(column), kinds.get(column, "U1")) for column in range(len(self.first))])
-        converters = {c: _from_decimal_comma for c in kinds if kinds[c] is np.float64 and self._has_decimal_commas}
+        converters: Any = {c: _from_decimal_comma for c in kinds if kinds[c] is np.float64 and self._has_decimal_commas}
         try:
-            parsed = np.loadtxt(lines, dtype, None, self.delimiter, converters, quotechar='"', ndmin=1)
+            parsed = np.loadtxt(
+                lines, dtype, comments=None, delimiter=self.delimiter, converters=converters, quotechar='"', ndmin=1
+            )
         except ValueError:
             return None
         return parsed if len(parsed) == len(lines) else None  # an unclosed quote swallows the rows after it
@@ -159,7 +161,7 @@ def _find_delimiter(line: str, has_numbers: bool) -> str | None:
         good = [is_number(field) if has_numbers else True for field in fields if field]
         return sum(good) - (len(good) - sum(good) if delimiter == "," and re.search(r"[;\t|]", line) else 0), all(good)
 
-    candidates = [delimiter for delimiter in ("\t", ";", "|", ",") if delimiter in line]
+    candidates: list[str | None] = [delimiter for delimiter in ("\t", ";", "|", ",") if delimiter in line]
     return max([*candidates, None] if has_numbers else candidates or [None], key=yield_of)
 
 

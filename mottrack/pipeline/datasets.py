@@ -8,7 +8,7 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -179,7 +179,7 @@ def _without_classes(sequence: Sequence) -> Sequence:
     truth = partial(_merged_truth, sequence) if sequence.has_truth else None
     rules = replace(CLASSLESS, **{name: getattr(sequence.rules, name) for name in ("masks", "regions_first")})
     public = sequence.public_source and partial(_merged_public, sequence)
-    file_format = "mots" if rules.masks else "mot"
+    file_format: Literal["mots", "mot"] = "mots" if rules.masks else "mot"
     return replace(
         sequence, class_names=ANY_OBJECT, scored_classes=(), rules=rules, truth_source=truth, public_source=public,
         file_format=file_format, first_frame=sequence.first_frame if sequence.file_format == file_format else 1,

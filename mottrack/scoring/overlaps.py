@@ -55,8 +55,8 @@ class Overlaps:
 
 def _frames_between(table: BoxTable, start: int, stop: int) -> BoxTable:
     rows = slice(table.offsets[start], table.offsets[stop])
-    columns = (table.boxes, table.scores, table.labels, table.ids)
-    return BoxTable(table.offsets[start : stop + 1] - rows.start, *(column[rows] for column in columns))
+    offsets = table.offsets[start : stop + 1] - rows.start
+    return BoxTable(offsets, table.boxes[rows], table.scores[rows], table.labels[rows], table.ids[rows])
 
 
 def areas(boxes: Floats) -> Floats:
@@ -133,7 +133,7 @@ def mask_ious(truth: BoxTable, tracks: BoxTable, crowd: bool = False) -> Pairs:
     from pycocotools import mask as rle
 
     found: list[Pairs] = [(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0))]
-    for frame in np.flatnonzero(np.diff(truth.offsets) * np.diff(tracks.offsets)):
+    for frame in np.flatnonzero(np.diff(truth.offsets) * np.diff(tracks.offsets)).tolist():
         true, predicted = (table.extra["masks"][table.rows(frame)].tolist() for table in (truth, tracks))
         matrix = rle.iou(predicted, true, [crowd] * len(true)).T
         rows, columns = np.nonzero(matrix)

@@ -85,4 +85,4 @@ def _find_pictures(path: Path, names: list[str], root: Path | None) -> PictureFo
     found = next((folder for folder in roots if (folder / names[0]).is_file()), None)
     if found is None and root:
         raise InputError(f"{root} does not hold {names[0]}.")
-    return found and PictureFolder(found, names)
+    return PictureFolder(found, names) if found else None

@@ -51,7 +51,12 @@ def kitti(path: Path, length: Length = None) -> list[Sequence] | None:
         labels = []
     root = labels[0].parents[1] if labels else path
     lengths = read_seqmaps(root, "evaluate_tracking.seqmap*")
-    protocol = {"class_names": CLASSES, "scored_classes": (1, 4), "rules": KITTI, "file_format": "kitti"}
+    protocol: dict[str, Any] = {
+        "class_names": CLASSES,
+        "scored_classes": (1, 4),
+        "rules": KITTI,
+        "file_format": "kitti",
+    }
     return kitti_sequences(labels, root / "image_02", lengths, length, _read_truth, first_frame=0, **protocol) or None
 
 
