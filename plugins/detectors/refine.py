@@ -3,11 +3,10 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from mottrack_plugins.detectors.mmdet_files import find_config, find_weights
-from mottrack_plugins.detectors.options import Half
-
 from mottrack.devices import resolve_device
 from mottrack.errors import InputError
+from mottrack_plugins.detectors.mmdet_files import find_config, find_weights
+from mottrack_plugins.detectors.options import Half
 
 
 def refine(

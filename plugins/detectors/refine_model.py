@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from mottrack_plugins.detectors.precision import speed_up_backbone
 from numpy.typing import NDArray
 from torchvision.ops import batched_nms, box_iou
 
 from mottrack.pipeline.detector_protocol import NO_DETECTIONS, Detections, Frame
+from mottrack_plugins.detectors.precision import speed_up_backbone
 
 
 class BoxHeads:

@@ -2,8 +2,6 @@
 
 import json
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -14,8 +12,8 @@ from transformers.utils import logging as transformers_logging
 
 from mottrack.data.files import write_atomically
 from mottrack.errors import InputError
-from mottrack.pipeline.detector_classes import match_class
 from mottrack_plugins.embedders.checkpoints import load_strictly
+from mottrack_plugins.trackformer.classes import find_class
 from mottrack_plugins.trackformer.header import FORMAT, KEY, read_header
 from mottrack_plugins.trackformer.network import Architecture, TrackingNetwork
 
@@ -38,13 +36,13 @@ def start_network(source: str, classes: tuple[str, ...], short_side: int, long_s
     if Path(source).is_file():
         earlier = load_network(Path(source))
         known = earlier.architecture.classes
-        if [match_class(name, dict(enumerate(known))) for name in classes] != list(range(len(known))):
+        if [find_class(name, dict(enumerate(known))) for name in classes] != list(range(len(known))):
             raise InputError(f"{source} knows {', '.join(known)}, but the data's classes are {', '.join(classes)}.")
         earlier.architecture = Architecture(earlier.architecture.config, classes, short_side, long_side)
         return earlier
     detector = _load_detector(source)
     network = build_network(Architecture(detector.config.to_dict(), classes, short_side, long_side))
-    rows = {row: match_class(name, detector.config.id2label) for row, name in enumerate(classes)}
+    rows = {row: find_class(name, detector.config.id2label) for row, name in enumerate(classes)}
     if unknown := [classes[row] for row, source_row in rows.items() if source_row is None]:
         log.info("%s has no class named like %s, so these start untrained.", source, ", ".join(unknown))
     network.adopt(detector, {row: source_row for row, source_row in rows.items() if source_row is not None})
@@ -68,14 +66,15 @@ def load_network(path: Path) -> TrackingNetwork:
 
 
 def _load_detector(source: str) -> Any:
+    transformers_logging.set_verbosity_error()  # it would call the batch counters in DETR's own file unexpected
+    transformers_logging.disable_progress_bar()
     try:
         config = AutoConfig.from_pretrained(source, trust_remote_code=False)
         if config.model_type not in ("detr", "deformable_detr") or getattr(config, "two_stage", False):
             raise InputError(f"{source} is neither a DETR nor a one-stage Deformable DETR.")
-        with _quiet_transformers():
-            detector, report = AutoModelForObjectDetection.from_pretrained(
-                source, config=config, dtype="float32", output_loading_info=True
-            )
+        detector, report = AutoModelForObjectDetection.from_pretrained(
+            source, config=config, dtype="float32", output_loading_info=True
+        )
     except InputError:
         raise
     except (OSError, ValueError) as error:
@@ -83,14 +82,3 @@ def _load_detector(source: str) -> Any:
     if missing := sorted(report["missing_keys"]):
         raise InputError(f"{source} lacks {len(missing)} weights of a detector, such as {missing[0]}.")
     return detector
-
-
-@contextmanager
-def _quiet_transformers() -> Iterator[None]:
-    """Its report calls the batch counters of DETR's own checkpoint unexpected."""
-    verbosity = transformers_logging.get_verbosity()
-    transformers_logging.set_verbosity_error()
-    try:
-        yield
-    finally:
-        transformers_logging.set_verbosity(verbosity)

@@ -8,6 +8,7 @@ from mottrack.devices import resolve_device
 from mottrack.engine.protocol import BirthFilter
 from mottrack.errors import InputError
 from mottrack.plugin.options import Range
+from mottrack_plugins.embedders.sources import disable_hub_telemetry
 from mottrack_plugins.trackformer.header import read_header
 
 if TYPE_CHECKING:
@@ -55,6 +56,7 @@ def object_queries(weights: WeightsFile = None, cache_features: CacheFeatures = 
 def _predictor(weights: Path | None, names: Mapping[int, str] | None, cache_features: bool, device: str) -> "Predictor":
     read_header(weights)  # refuses before the slow imports
     assert weights is not None
+    disable_hub_telemetry()
     from mottrack_plugins.trackformer.predictor import Predictor, shared_encoder
 
     return Predictor(shared_encoder(weights, resolve_device(device)), names, cache_features)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import torch
 from torch import Tensor, nn
+from torchvision.ops import box_convert, box_iou
 from transformers import DetrConfig, DetrForObjectDetection
 
 from mottrack_plugins.trackformer.network import (
@@ -19,14 +20,16 @@ from mottrack_plugins.trackformer.network import (
 )
 
 _MARK_GAIN = 20.0  # lets the mark of a track query grow from 0 at a rate that is meant for fine-tuning
+_YIELD_GAIN = 10.0  # what a class logit loses when a track has taken that very box
 
 
 class PlainNetwork(TrackingNetwork):
-    """DETR's first decoder layers search the whole picture, wash out their input, and take long to unlearn that.
+    """DETR's decoder has no reference boxes, and needs long training to learn from attention alone what is where.
 
-    Three departures from the paper make track queries follow their objects from the first step of training: they
-    join after the first third of the layers, they are their own position embedding, and their attention to the
-    picture falls off with the distance from their last box.
+    Four departures from the paper let it track after a few hundred steps. Track queries join after the first third
+    of the layers, which search the whole picture and would wash them out. They are their own position embedding.
+    Their attention to the picture falls off with the distance from their last box. And an object query's score
+    falls with its overlap with a track.
     """
 
     softmax_scores = True
@@ -75,7 +78,9 @@ class PlainNetwork(TrackingNetwork):
             hidden = layer(hidden, None, cells, positions, tokens, encoder_attention_mask=bias[None, None])
             outputs.append(hidden)
         layers = decoder.layernorm(torch.cat(outputs))
-        return Decoded(self.class_head(layers), self.box_head(layers).sigmoid(), layers[-1])
+        logits, boxes = self.class_head(layers), self.box_head(layers).sigmoid()
+        taken = _taken(boxes, self.probabilities(logits), len(tracks.boxes))
+        return Decoded(logits - nn.functional.pad(_YIELD_GAIN * taken.square(), (0, 1)), boxes, layers[-1])
 
     def _positions(self, feature_map: Tensor) -> Tensor:
         return as_tokens(self.model.position_embedding(feature_map[None].shape, feature_map.device, feature_map.dtype))
@@ -87,3 +92,14 @@ def _squared_distances(boxes: Tensor, height: int, width: int) -> Tensor:
     grid = boxes.new_tensor([width, height])
     centres, reach = boxes[:, None, :2] * grid, boxes[:, None, 2:] * grid / 2 + 0.5
     return ((cells + 0.5 - centres) / reach).square().sum(-1)
+
+
+@torch.no_grad()
+def _taken(boxes: Tensor, scores: Tensor, tracks: int) -> Tensor:
+    """(layers, Q, classes) How far each object query's output is a track's already: their IoU times its score."""
+    taken = torch.zeros_like(scores)
+    if tracks:
+        corners = box_convert(boxes, "cxcywh", "xyxy")
+        overlaps = torch.stack([box_iou(layer[tracks:], layer[:tracks]) for layer in corners])
+        taken[:, tracks:] = (overlaps[..., None] * scores[:, None, :tracks]).amax(2)
+    return taken

@@ -12,9 +12,9 @@ from torchvision.ops import box_convert
 
 from mottrack.data.pictures import Picture
 from mottrack.errors import InputError
-from mottrack.pipeline.detector_classes import match_class
 from mottrack.pipeline.detector_protocol import LOWEST_SCORE, Detections, Frame
 from mottrack_plugins.trackformer.checkpoint import load_network
+from mottrack_plugins.trackformer.classes import find_class
 from mottrack_plugins.trackformer.features import FrozenEncoder
 from mottrack_plugins.trackformer.network import Features, Queries
 
@@ -49,7 +49,7 @@ class Predictor:
         self.encode = encoder.encode_cached if cache_features else encoder.encode
         classes = self.network.architecture.classes
         self.class_names = dict(class_names or enumerate(classes, 1))
-        matches = (match_class(name, self.class_names) for name in classes)
+        matches = (find_class(name, self.class_names) for name in classes)
         self.labels = np.array([-1 if label is None else label for label in matches])
         if (self.labels < 0).all():
             raise InputError(

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 from mottrack.devices import resolve_device
 from mottrack.errors import InputError
 from mottrack.plugin.spec import format_spec
+from mottrack_plugins.embedders.sources import disable_hub_telemetry
 from mottrack_plugins.trackformer.header import read_header
 from mottrack_plugins.trackformer.settings import PRESETS, Settings
 from mottrack_plugins.trackformer.sources import Source, from_sequences, from_stills
@@ -59,6 +60,7 @@ def train(
 
 def train_on(source: Source, settings: Settings, out: Path, seed: int = 0, device: str = "cpu") -> None:
     """Write weights to `out`. Until then, a checkpoint beside it lets the same call resume."""
+    disable_hub_telemetry()
     import torch
 
     from mottrack.pipeline.digests import digest
