@@ -19,6 +19,7 @@ class PluginError(MottrackError):
 def suggest(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the nearest choice, or all of them."""
     choices = sorted(choices)
-    if nearest := get_close_matches(word.lower(), choices, n=1):
-        return f"Did you mean {nearest[0]!r}?"
+    folded = {choice.lower(): choice for choice in choices}
+    if nearest := get_close_matches(word.lower(), folded, n=1):
+        return f"Did you mean {folded[nearest[0]]!r}?"
     return f"Choose from: {', '.join(choices)}." if choices else "There are none."

@@ -37,6 +37,15 @@ def as_column(values: Any, dtype: type, count: int, name: str) -> Array:
     raise InputError(f"{name} must have the shape ({count},), one for each box; got {column.shape}.")
 
 
+def as_labels(values: Any, count: int) -> Array:
+    if type(values) is np.ndarray and values.dtype.kind in "iu":
+        return as_column(values, np.int64, count, "labels")
+    labels = as_column(values, np.float64, count, "labels")
+    if not (np.abs(labels) < 2**53).all() or (labels != labels.round()).any():
+        raise InputError("labels must be whole numbers. Are scores and labels the wrong way round?")
+    return labels.astype(np.int64)
+
+
 def as_embeddings(values: Any, count: int) -> Array:
     vectors = as_array(values, np.float32, "embeddings")
     if vectors.ndim != 2 or len(vectors) != count or not vectors.shape[1]:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class Live:
-    """Mirrors a `Pairs`, `Tracks` or `Detections`, and computes each attribute when it is first read."""
+    """Mirrors a `Pairs`, `Tracks` or `Detections`, and computes each attribute as a fresh array."""
 
     def __init__(self, symbol: Any, machine: "Machine", count: int) -> None:
         self._symbol, self._machine, self._count = symbol, machine, count
@@ -23,8 +23,7 @@ class Live:
         return self._count
 
     def __getattr__(self, name: str) -> Any:
-        value = self.__dict__[name] = self._realise(getattr(self._symbol, name))
-        return value
+        return self._realise(getattr(self._symbol, name))
 
     def _realise(self, value: Any) -> Any:
         if isinstance(value, Formula):

@@ -7,7 +7,7 @@ import numpy as np
 
 from mottrack.engine.assembler import Assembler
 from mottrack.engine.formula import Formula
-from mottrack.engine.kernels.layout import NO_FRAMES, SCENE, Array, empty_state
+from mottrack.engine.kernels.layout import MAX_PAIRS, NO_FRAMES, SCENE, Array, empty_state
 from mottrack.engine.kernels.operations import Op, Pause
 from mottrack.engine.kernels.step import entry_points
 from mottrack.engine.live import Live
@@ -16,7 +16,6 @@ from mottrack.engine.program import Program
 from mottrack.errors import InputError, MottrackError, PluginError
 
 MAX_BOXES = 100_000  # tracks plus detections in one frame
-MAX_PAIRS = 20_000_000  # candidate pairs in one stage
 FIRST_APPEARANCE_LIMIT = 0.2  # DeepSORT's, until two objects have been seen together
 
 _STEP, _CURSOR, _SHOWN, _DETAIL, _PAIRS, _CONTESTED, _TRACKS, _DETECTIONS = (
@@ -84,6 +83,8 @@ class Machine:
         sizes, costs, sources = self._contested_blocks(
             pairs, counters[_CONTESTED], counters[_TRACKS], counters[_DETECTIONS]
         )
+        if not len(sizes):
+            raise InputError(f"A frame has over {MAX_PAIRS**0.5:,.0f} boxes that contest each other's tracks.")
         cells, start = [], 0
         for size in sizes.tolist():
             columns, _ = lap.lapjv(costs[start : start + size * size].reshape(size, size), return_cost=False)
@@ -139,8 +140,11 @@ class Machine:
             raise InputError(f"A frame has {boxes:,} boxes and tracks; the limit is {MAX_BOXES:,}.")
         state = self.state
         if boxes >= len(state.tracks):
-            size, names = boxes + boxes // 2 + 16, ("tracks", "detections", "edges", "vectors", "memory")
-            self.state = state._replace(**{name: _grown(getattr(state, name), size) for name in names})
+            size, names = boxes + boxes // 2 + 16, ("tracks", "detections", "edges", "vectors")
+            memory = np.zeros((size, *state.memory.shape[1:]), np.float32)
+            filled = state.tracks["remembered"].max(initial=0)  # pages that stay untouched take no memory
+            memory[: len(state.memory), :filled] = state.memory[:, :filled]
+            self.state = state._replace(memory=memory, **{name: _grown(getattr(state, name), size) for name in names})
             self.state.tracks["slot"][len(state.tracks) :] = np.arange(len(state.tracks), size)
             self._make_room_for_pairs(size)
         if shown + boxes > len(state.shown_floats):

@@ -23,7 +23,7 @@ class Network:
     def __init__(self, layers: Sequence[NDArray[np.float32]]) -> None:
         self._layers = first, second, last = tuple(np.array(layer, np.float32) for layer in layers)
         self.record = np.zeros((), NETWORK)
-        self.record["count"] = len(first) - 1
+        self.record["count"], self.record["width"] = len(first) - 1, len(second) - 1
         self.record["first"][: len(first) - 1], self.record["first"][NETWORK_INPUTS] = first[:-1], first[-1]
         self.record["second"], self.record["last"][: len(last)] = second, last[:, 0]
 

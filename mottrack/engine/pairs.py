@@ -70,6 +70,8 @@ class Detections(Box):
         self.score = _read(Op.DETECTION, "score")
         self.label = _read(Op.DETECTION, "label")
         self.has_appearance = _read(Op.DETECTION, "has_appearance", flag=True)
+        self.probability = _read(Op.DETECTION, "probability")  # the score, or its sigmoid if scores leave 0 to 1
+        self.gain = _read(Op.DETECTION, "gain")  # limit - cost of its match; for rules that follow the stages
         self.rank = _read(Op.DETECTION, "rank")  # the share of recent scores that are lower
         self.reliability = _read(Op.DETECTION, "reliability")  # the mean IoU of boxes of this rank with their tracks
         self.stronger_iou = _read(Op.DETECTION, "stronger_iou")  # with any detection of a higher score
@@ -106,6 +108,7 @@ class Tracks(Box):
         self.fit, self.mean_fit = _read(Op.TRACK, "fit"), _read(Op.TRACK, "mean_fit")
         self.class_fit = _read(Op.LEARNED, "kind.0.fit")  # the usual fit in its class, when `Motion` is adaptive
         self.reliability, self.mean_reliability = _read(Op.TRACK, "reliability"), _read(Op.TRACK, "mean_reliability")
+        self.probability, self.mean_probability = _read(Op.TRACK, "probability"), _read(Op.TRACK, "mean_probability")
         self.mean_rank = _read(Op.TRACK, "mean_rank")
         # Against the confirmed tracks that were matched when the latest frame ended.
         self.occluded = _read(Op.TRACK, "occluded")  # the largest share of the box that a nearer one covers

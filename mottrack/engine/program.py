@@ -22,7 +22,15 @@ MAX_GALLERY = 1000
 
 # Steps that cost time, and the fields that they alone fill. Each runs only if a rule may read one.
 _OPTIONAL_STEPS = {
-    Op.RATE_SCORES: {"rank", "reliability", "mean_rank", "mean_reliability", "mean_fit"},
+    Op.RATE_SCORES: {
+        "rank",
+        "reliability",
+        "mean_rank",
+        "mean_reliability",
+        "mean_fit",
+        "probability",
+        "mean_probability",
+    },
     Op.MEASURE_DETECTIONS: {"stronger_iou", "matched_iou"},
     Op.MEASURE_TRACKS: {"occluded", "matched_iou", "duplicate_iou"},
     Op.LEARN_LIMIT: {"appearance_limit"},
@@ -78,11 +86,11 @@ class Program:
             self._list_pairs(None, None, [trace(boost.gate, pairs, "boost gate")])
             add(Op.SET_AFFINITY, trace(boost.affinity, pairs, "boost affinity"))
             self._set_detections("score", boost.score)
+        for stage in recipe.stages:
+            self._match(stage)
         for field, rule in (("noise_factor", recipe.motion.noise_factor), ("appearance_weight", memory.weight)):
             if rule not in (None, 1.0):
                 self._set_detections(field, rule)
-        for stage in recipe.stages:
-            self._match(stage)
         add(Op.LEARN_DISTANCES)
         add(Op.UPDATE)
         add(Op.LEARN_SCORES)
@@ -145,7 +153,7 @@ class Program:
             self._add(Op.KEEP, gate)
 
     def _set_detections(self, field: str, rule: Any) -> None:
-        self._add(Op.LIST_DETECTIONS)
+        self._add(Op.LIST_DETECTIONS, b=field != "selected")
         if rule is not None:
             value = trace(rule, self._pairs.detection, f"{field} rule") if callable(rule) else formula(rule)
             column, is_flag = locate(layout.DETECTION, field)

@@ -30,8 +30,8 @@ def find_window(conditions: list[Formula]) -> Window:
     """A window outside which one of `conditions`, applied in order, is false."""
     for condition in conditions:
         parts = list(condition.walk())
-        if any(part.operation in (Op.TOTAL, Op.RIVAL) for part in parts):
-            break  # leaving out a pair would change the others' values
+        if any(map(_reads_other_pairs, parts)):
+            break
         window = _window_for(parts)
         bounds: dict[int, Interval] = {}
         for part in parts:
@@ -39,6 +39,13 @@ def find_window(conditions: list[Formula]) -> Window:
         if bounds[id(condition)] == (0, 0):
             return window
     return EVERYWHERE
+
+
+def _reads_other_pairs(part: Formula) -> bool:
+    """Whether leaving out one pair might change the value of another."""
+    if part.operation is Op.CALL:
+        return declared(part.note.function, "disjoint") is None
+    return part.operation in (Op.TOTAL, Op.RIVAL)
 
 
 def _window_for(parts: list[Formula]) -> Window:

@@ -7,6 +7,7 @@ from typing import Any, Literal, Self, TypeVar
 from mottrack.engine.lifecycle import Lifecycle, TrackRule, confirm_by_hits
 from mottrack.engine.motion import BOTSORT_MOTION, Motion
 from mottrack.engine.pairs import Detections, Pairs, Values
+from mottrack.engine.tracing import declared
 
 PairRule = Callable[[Pairs], Values]
 DetectionRule = Callable[[Detections], Values]
@@ -24,7 +25,7 @@ def declare_cost(
         limit: Its default limit. A function here gets the pairs and the cost's options.
         disjoint: A value that it never goes below for boxes that do not overlap. Lets the engine skip such pairs
             for a cost that it cannot compile; for the others it works this out.
-        appearance: It reads embeddings. Likewise only needed for a cost that cannot be compiled.
+        appearance: It cannot work without embeddings.
     """
 
     def decorate(function: Function) -> Function:
@@ -114,4 +115,7 @@ class Recipe:
 
     def with_cost(self, terms: tuple[Term, ...]) -> Self:
         """Give the first stage another cost. Its gate stays; its acceptance test, made for the old cost, goes."""
-        return replace(self, stages=(replace(self.stages[0], cost=terms, accept=None), *self.stages[1:]))
+        stages, memory = (replace(self.stages[0], cost=terms, accept=None), *self.stages[1:]), self.memory
+        if memory and any(declared(term.cost, "appearance") for term in terms):
+            memory = replace(memory, required=True)
+        return replace(self, stages=stages, memory=memory)

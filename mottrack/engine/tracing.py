@@ -73,7 +73,7 @@ def is_pure(value: Any, seen: set[int]) -> bool:
 def _names_read(code: CodeType) -> frozenset[str] | None:
     """The global and attribute names in `code`, or None if it may have effects."""
     operations, names = set(code.co_code[::2]), frozenset(code.co_names)
-    if operations & _STORES or names & _IMPURE_NAMES:
+    if operations & _STORES or names & _IMPURE_NAMES or opmap["PUSH_EXC_INFO"] in operations:
         return None
     if any(step.opname == "STORE_DEREF" and step.argval in code.co_freevars for step in get_instructions(code)):
         return None  # it assigns to a nonlocal

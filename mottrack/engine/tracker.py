@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mottrack.data.boxes import BoxTable
-from mottrack.engine.inputs import as_boxes, as_column, as_embeddings, as_warps, describe_bad_row
+from mottrack.engine.inputs import as_boxes, as_column, as_embeddings, as_labels, as_warps, describe_bad_row
 from mottrack.engine.kernels.layout import NO_FRAMES, Array
 from mottrack.engine.machine import BadRow, Machine
 from mottrack.engine.program import Program
@@ -81,7 +81,7 @@ class RecipeTracker:
             public = as_boxes(_given(public, "public boxes, since it has a birth filter"), "public")
             self._public = np.array([0, len(public)]), public
         integers, floats = self._run(self._offsets, boxes, scores, labels, embeddings, warp)
-        return Tracked(integers[0], floats[:, :4], integers[1], floats[:, 4], integers[2])
+        return Tracked(integers[:, 0], floats[:, :4], integers[:, 1], floats[:, 4], integers[:, 2])
 
     def track(
         self, detections: BoxTable, embeddings: Any = None, warps: Any = None, public: BoxTable | None = None
@@ -94,7 +94,7 @@ class RecipeTracker:
         if offsets[0] != 0 or offsets[-1] != len(boxes) or (offsets[1:] < offsets[:-1]).any():
             raise InputError("The frame offsets of the detections do not rise from 0 to the number of boxes.")
         integers, floats = self._run(offsets, boxes, detections.scores, detections.labels, embeddings, warps)
-        ids, rows, labels, frames = integers
+        ids, rows, labels, frames = integers.T.copy()
         starts = np.searchsorted(frames, np.arange(len(offsets)))
         return BoxTable(starts, floats[:, :4].copy(), floats[:, 4].copy(), labels, ids, {"rows": rows})
 
@@ -103,7 +103,7 @@ class RecipeTracker:
     ) -> tuple[Array, Array]:
         machine, count = self._machine, len(boxes)
         scores = as_column(scores, np.float64, count, "scores")
-        groups = labels = NO_FRAMES.labels if labels is None else as_column(labels, np.int64, count, "labels")
+        groups = labels = NO_FRAMES.labels if labels is None else as_labels(labels, count)
         if self._group_labels:
             groups = as_column(self._group_labels(labels), np.int64, len(labels), "groups")
         vectors = self._vectors(embeddings, count) if self.program.memory and count else NO_FRAMES.embeddings
@@ -114,7 +114,7 @@ class RecipeTracker:
             (row,) = bad.args
             place = f"Row {row - offsets[machine.cursor]} of frame {machine.state.scene['frame'][0] + 1}"
             raise InputError(f"{place}: {describe_bad_row(boxes[row], scores[row])}.") from None
-        return machine.state.shown_integers[:shown].T.copy(), machine.state.shown_floats[:shown].copy()
+        return machine.state.shown_integers[:shown].copy(), machine.state.shown_floats[:shown].copy()
 
     def _vectors(self, embeddings: Any, count: int) -> Array:
         if embeddings is None and "embeddings" not in self.needs:

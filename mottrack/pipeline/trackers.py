@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from mottrack.engine.tracker import RecipeTracker
 
 _NUMBER = r"[\d.]+(?:[eE][-+]?\d+)?"
-_PLUS = re.compile(rf"\+(?=\s*(?:{_NUMBER}\s*\*\s*)?[A-Za-z_])")
+_PLUS = re.compile(rf"(?<![\d.][eE])\+(?=\s*(?:{_NUMBER}\s*\*\s*)?[A-Za-z_])")
 _WEIGHTED = re.compile(rf"\s*(?:({_NUMBER})\s*\*)?(.*)", re.DOTALL)
 
 
@@ -116,6 +116,8 @@ def _grouping(classes: str, class_names: Mapping[int, str]) -> Callable[[NDArray
         return by_name[word] if word in by_name else int(word)
 
     groups = [[label_of(word.strip()) for word in group.split("+")] for group in classes.lower().split("/")]
+    if len({label for group in groups for label in group}) < sum(map(len, groups)):
+        raise InputError(f"classes={classes}: a class can be in only one group.")
 
     def group_labels(labels: NDArray[np.int64]) -> NDArray[np.int64]:
         grouped = labels.copy()

@@ -16,7 +16,7 @@ from mottrack_plugins.trackers.auto_features import pair_features, track_feature
 
 WEIGHTS = Path(__file__).with_name("weights") / "auto.safetensors"
 
-P = dict(meas=.04, pos=.025, vel=.004, smeas=.05, spos=.02, svel=.001, fv=.06, tau=2., stau=.15, shake=.3, adaptive=True, nf=0., gate=16., birth=.7, keep=2., sig=1, cd=.0)
+P = dict(meas=.04, pos=.025, vel=.002, smeas=.05, spos=.02, svel=.001, fv=.08, tau=4., stau=.15, shake=.6, adaptive=True, nf=1.7, gate=12., birth=.7, keep=2., sig=1, cd=.0, ng=1.5,bp=.3)
 
 
 def auto_motion(fps: float) -> Motion:
@@ -26,11 +26,12 @@ def auto_motion(fps: float) -> Motion:
         return Noise(m, q * step**0.5, v * step**1.5, 1.5 * m, fv * step**.75, scale, math.exp(-1 / (fps * tau)))
     axes = [noise(s, p["meas"], p["pos"], p["vel"], p["fv"], p["tau"]) for s in ("width", "height")]
     axes += [noise(s, p["smeas"], p["spos"], p["svel"], p["fv"] / 5, p["stau"]) for s in ("width", "height")]
-    nf = p["nf"]
-    return Motion("width_height", tuple(axes), noise_factor=(lambda box: np.exp(nf * (0.8 - box.reliability))) if nf else None, camera=True, adaptive=p["adaptive"], shake_memory=math.exp(-1 / (fps * p["shake"])) if p["shake"] else 0)
+    nf, ng = p["nf"], p["ng"]
+    return Motion("width_height", tuple(axes), noise_factor=lambda box: np.exp(nf * (0.8 - box.reliability) + ng * (0.8 - box.gain)), camera=True, adaptive=p["adaptive"], shake_memory=math.exp(-1 / (fps * p["shake"])) if p["shake"] else 0)
 
 
-def auto_recipe(same, real, fps, min_match=0.2, min_show=0.4, lost_seconds=2.0) -> Recipe:
+def auto_recipe(same, real, fps, min_match=0.2, min_show=0.38, lost_seconds=2.5) -> Recipe:
+    bp = P["bp"]
     gate, birth, keep = P["gate"], P["birth"], P["keep"]
 
     def plausible(pairs: Pairs) -> Values:
@@ -42,7 +43,7 @@ def auto_recipe(same, real, fps, min_match=0.2, min_show=0.4, lost_seconds=2.0) 
     return Recipe(
         (stage,),
         auto_motion(fps),
-        birth=lambda box: np.maximum(box.matched_iou, box.stronger_iou) < birth,
+        birth=lambda box: np.maximum(box.matched_iou, box.stronger_iou) < birth - bp * (1 - box.probability),
         lifecycle=Lifecycle(
             confirm=lambda track: track.hits >= 3,
             keep=lambda track: track.lost_at_most(lost_seconds) & (track.misses <= keep * track.hits),

@@ -26,6 +26,8 @@ def _history(track: Tracks) -> tuple[Values, ...]:
         track.reliability,
         track.mean_reliability,
         track.mean_rank,
+        track.probability,
+        track.mean_probability,
         track.scene.mean_fit,
         track.occluded,
         track.matched_iou,
@@ -38,7 +40,7 @@ def pair_features(pairs: Pairs) -> tuple[Values, ...]:
     track, box = pairs.track, pairs.detection
     x, y, width, height = pairs.innovation
     claim = pairs.iou * _squash(track.hits, 3) * (1 - _squash(track.misses / pairs.scene.fps, 1.0))
-    offer = pairs.iou * box.reliability
+    offer = pairs.iou * (box.reliability + box.probability) / 2
     return (
         *_history(track),
         pairs.iou,
@@ -53,6 +55,8 @@ def pair_features(pairs: Pairs) -> tuple[Values, ...]:
         height / (box.height + track.height),
         center_turn(pairs),
         box.rank,
+        box.probability,
+        np.abs(box.probability - track.probability),
         box.reliability,
         np.abs(box.rank - track.mean_rank),
         box.stronger_iou,

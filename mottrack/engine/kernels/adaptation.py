@@ -10,8 +10,10 @@ from mottrack.engine.kernels.motion import Measurement, place_box
 _NEIGHBOURS = 24  # samples on each side of a score that say how reliable it is
 _SAMPLES_PER_FRAME = 8
 _NOISE_MEMORY = 300  # matches
-_FACTOR_LIMIT = 50.0
+_FACTOR_LIMIT, _MOTION_FLOOR = 50.0, 0.05
+_MEASUREMENT_FLOOR = 0.3  # a detector's errors repeat from frame to frame, which makes them look smaller than they are
 _SHAKE_RATE = 0.05
+_DRIFT_RATE = 0.15
 
 
 @kernel
@@ -30,10 +32,13 @@ def _count_below(scene: Record, score: float, or_equal: bool) -> int:
 def rate_scores(scene: Record, detections: Array) -> None:
     """Give each detection its rank among scores, and how well boxes of that rank have fitted tracks.
 
-    Only the order of scores is used, so any increasing function of them gives the same result.
+    Scores are taken as probabilities until one falls outside 0 to 1, and as logits from then on.
     """
     for index in range(len(detections)):
+        scene.unbounded_scores |= not 0.0 <= detections[index].score <= 1.0
+    for index in range(len(detections)):
         detection = detections[index]
+        detection.probability = 1.0 / (1.0 + math.exp(-detection.score)) if scene.unbounded_scores else detection.score
         low, high = _count_below(scene, detection.score, index < 0), _count_below(scene, detection.score, index >= 0)
         below, total = (low + high) / 2, scene.score_samples
         if total < SCORE_SAMPLES:  # early on, the frame itself is much of the evidence
@@ -55,8 +60,8 @@ def learn_scores(scene: Record, tracks: Array, detections: Array) -> None:
     """Add some of this frame's boxes to a sorted sample of (score, fit to a track), replacing random old ones."""
     scores, fits = scene.sampled_scores, scene.sampled_fits
     for index in range(min(len(detections), _SAMPLES_PER_FRAME) if len(tracks) else 0):
-        detection = detections[draw(scene, len(detections)) if len(detections) > _SAMPLES_PER_FRAME else index]
-        at = scene.score_samples if scene.score_samples < SCORE_SAMPLES else draw(scene, scene.score_samples)
+        detection = detections[draw(scene, index, len(detections)) if len(detections) > _SAMPLES_PER_FRAME else index]
+        at = scene.score_samples if scene.score_samples < SCORE_SAMPLES else draw(scene, ~index, scene.score_samples)
         scene.score_samples = min(scene.score_samples + 1, SCORE_SAMPLES)
         while at > 0 and scores[at - 1] > detection.score:
             scores[at], fits[at] = scores[at - 1], fits[at - 1]
@@ -78,16 +83,21 @@ def find_kind(scene: Record, group: int) -> int:
         learned = scene.kind[scene.kinds]
         learned.group, learned.fit = group, 0.8
         for index in range(AXES):
-            learned.measurement[index] = learned.process[index] = 1.0
+            learned.measurement[index] = learned.position[index] = learned.velocity[index] = 1.0
         scene.kinds += 1
     return scene.kinds - 1
+
+
+@kernel
+def _nudge(factors: Array, index: int, change: float, floor: float) -> None:
+    factors[index] = min(max(factors[index] * (1.0 + max(change, -0.5)), floor), _FACTOR_LIMIT)
 
 
 @kernel
 def learn_noise(learned: Record, track: Record, values: Measurement) -> None:
     """Nudge a class's noise towards innovations that have the predicted size and are uncorrelated.
 
-    Innovations that keep their sign mean that the filter lags: more of the noise belongs to the motion.
+    If an innovation tends to repeat the last one, the position lags; if it repeats older ones, the velocity does.
     """
     steady = track.streak >= 2
     rate = 2.0 / min(learned.samples + 20, _NOISE_MEMORY)
@@ -95,10 +105,11 @@ def learn_noise(learned: Record, track: Record, values: Measurement) -> None:
         axis = track.axes[index]
         surprise = min(max((values[index] - axis.value) / math.sqrt(axis.spread), -3.0), 3.0)
         if steady:
-            size, lag = (surprise * surprise - 1.0) / 2, surprise * axis.surprise
-            for factors, change in ((learned.measurement, size - lag), (learned.process, size + lag)):
-                factor = factors[index] * (1.0 + max(rate * change, -0.5))
-                factors[index] = min(max(factor, 1.0 / _FACTOR_LIMIT), _FACTOR_LIMIT)
+            size, lag, trend = (surprise * surprise - 1.0) / 2, surprise * axis.surprise, surprise * axis.drift
+            _nudge(learned.measurement, index, rate * (size - lag), _MEASUREMENT_FLOOR)
+            _nudge(learned.position, index, rate * (size + lag), _MOTION_FLOOR)
+            _nudge(learned.velocity, index, rate * (size + trend / _DRIFT_RATE), _MOTION_FLOOR)
+        axis.drift += _DRIFT_RATE * (axis.surprise - axis.drift)
         axis.surprise = surprise
     if steady:
         learned.fit += rate * (track.fit - learned.fit)

@@ -53,10 +53,12 @@ def remember(track: Record, vector: Array, weight: float, memory: Array) -> None
 
 
 @kernel
-def draw(scene: Record, count: int) -> int:
-    """A repeatable random index, from a generator that belongs to this tracker alone."""
-    scene.random = (scene.random * 1103515245 + 12345) & 0x7FFFFFFF
-    return (scene.random * count) >> 31
+def draw(scene: Record, salt: int, count: int) -> int:
+    """A random index below `count`. It is a hash of the frame and `salt`, so no draw affects another."""
+    mixed = (scene.frame * 0x9E3779B1 + salt * 0x85EBCA6B) & 0xFFFFFFFF
+    for _ in range(2):
+        mixed = ((mixed ^ (mixed >> 16)) * 0x45D9F3B) & 0xFFFFFFFF
+    return (mixed * count) >> 32
 
 
 @kernel
@@ -68,10 +70,11 @@ def _add_sample(moments: Record, value: float) -> None:
 
 
 @kernel
-def _stranger(scene: Record, detections: Array, box: Record) -> int:
-    """A matched detection of the same group that does not touch `box`, and so is another object; or -1."""
-    for _ in range(_CANDIDATE_TRIES):
-        index = draw(scene, len(detections))
+def _stranger(scene: Record, detections: Array, own: int) -> int:
+    """A matched detection of the same group that does not touch this one, and so is another object; or -1."""
+    box = detections[own]
+    for attempt in range(_CANDIDATE_TRIES):
+        index = draw(scene, own * _CANDIDATE_TRIES + attempt, len(detections))
         other = detections[index]
         usable = other.match >= 0 and other.has_appearance and other.group == box.group
         if usable and intersection(box.box, other.box, 0.0) == 0.0:
@@ -86,7 +89,7 @@ def learn_distances(scene: Record, tracks: Array, detections: Array, vectors: Ar
         box = detections[index]
         if box.match >= 0 and box.has_appearance and tracks[box.match].remembered:
             _add_sample(scene.same, math.sqrt(cosine_distance(tracks[box.match], vectors[index], memory) / 2))
-            other = _stranger(scene, detections, box)
+            other = _stranger(scene, detections, index)
             if other >= 0:
                 _add_sample(scene.other, math.sqrt(cosine_distance(tracks[box.match], vectors[other], memory) / 2))
 
@@ -96,7 +99,7 @@ def learn_limit(scene: Record, detections: Array, vectors: Array, false_accept_r
     """Set the limit to the distance under which that share of same-frame pairs fall: they are different objects."""
     for index in range(0, len(detections), 1 + len(detections) // _SAMPLES_PER_FRAME):
         box = detections[index]
-        other = _stranger(scene, detections, box) if box.match >= 0 and box.has_appearance else -1
+        other = _stranger(scene, detections, index) if box.match >= 0 and box.has_appearance else -1
         if other >= 0:
             # Bins are even in Euclidean distance, which resolves embedders whose cosine distances are all tiny.
             half_distance = math.sqrt(max(1.0 - dot(vectors[index], vectors[other]), 0.0) / 2)
@@ -106,5 +109,5 @@ def learn_limit(scene: Record, detections: Array, vectors: Array, false_accept_r
     for index in range(DISTANCE_BINS if scene.distance_samples else 0):
         allowed -= scene.distances[index]
         if allowed < 0.0:
-            scene.appearance_limit = 2.0 * (index / DISTANCE_BINS) ** 2
+            scene.appearance_limit = 2.0 * (index / DISTANCE_BINS) ** 2  # the bin's lower edge, so ties stay out
             break

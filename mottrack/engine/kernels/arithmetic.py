@@ -4,14 +4,16 @@ import math
 
 import numpy as np
 
+from mottrack.engine.kernels.appearance import cosine_distance, dot
 from mottrack.engine.kernels.assignment import top_two
 from mottrack.engine.kernels.jit import kernel
-from mottrack.engine.kernels.layout import NETWORK_INPUTS, NETWORK_WIDTH, Array, Record
+from mottrack.engine.kernels.layout import DETECTION_COLUMNS, KIND_COLUMNS, NETWORK_WIDTH, TRACK_COLUMNS, Array, Record
 from mottrack.engine.kernels.operations import Op
+from mottrack.engine.kernels.overlap import iou
 
 
-@kernel
-def elementwise(instruction: Record, registers: Array, count: int) -> None:
+@kernel(forceinline=True)
+def _elementwise(instruction: Record, registers: Array, count: int) -> None:
     """As numpy's functions of the same names, with 0 and 1 for false and true."""
     op = instruction.operation
     out, a, b = registers[instruction.out], registers[instruction.a], registers[instruction.b]
@@ -67,7 +69,7 @@ def elementwise(instruction: Record, registers: Array, count: int) -> None:
 
 
 @kernel
-def across_pairs(instruction: Record, registers: Array, pairs: Array, scratch: Array) -> None:
+def _across_pairs(instruction: Record, registers: Array, pairs: Array, scratch: Array) -> None:
     """The total over the pairs of the same track or detection, or the largest value among the other such pairs."""
     out, values, by_track = registers[instruction.out], registers[instruction.a], instruction.b
     best, second = scratch[0], scratch[1]
@@ -85,24 +87,85 @@ def across_pairs(instruction: Record, registers: Array, pairs: Array, scratch: A
         out[i] = best[pairs[i].track if by_track else pairs[i].detection]
 
 
-@kernel(fastmath={"reassoc", "contract"})
-def run_network(network: Record, registers: Array, out: int, count: int) -> None:
-    """Two hidden layers with ReLU. The last row of each weight matrix is its bias."""
-    first, second, last = network.first, network.second, network.last
-    hidden, deeper = np.empty(NETWORK_WIDTH, np.float32), np.empty(NETWORK_WIDTH, np.float32)
-    zero = np.float32(0.0)
+@kernel(fastmath=True)
+def _layer(x: Array, weights: Array, out: Array) -> None:
+    """ReLU(x @ weights[:-1] + weights[-1]). Eight inputs to a pass is the shape that LLVM turns into vector code."""
+    for unit in range(NETWORK_WIDTH):
+        out[unit] = weights[-1, unit]
+    for at in range(0, len(x), 8):
+        w, v = weights[at:], x[at:]
+        a, b, c, d, e, f, g, h = v[0], v[1], v[2], v[3], v[4], v[5], v[6], v[7]
+        for unit in range(len(out)):
+            first = a * w[0, unit] + b * w[1, unit] + c * w[2, unit] + d * w[3, unit]
+            out[unit] += first + e * w[4, unit] + f * w[5, unit] + g * w[6, unit] + h * w[7, unit]
+    for unit in range(len(out)):
+        out[unit] = max(out[unit], np.float32(0.0))
+
+
+@kernel
+def _run_network(network: Record, registers: Array, out: int, count: int) -> None:
+    inputs, hidden, deeper = network.inputs, network.hidden[: network.width], network.deeper[: network.width]
     for i in range(count):
-        for unit in range(NETWORK_WIDTH):
-            hidden[unit], deeper[unit] = first[NETWORK_INPUTS, unit], second[NETWORK_WIDTH, unit]
         for source in range(network.count):
-            value = np.float32(registers[network.registers[source], i])
-            for unit in range(NETWORK_WIDTH):
-                hidden[unit] += value * first[source, unit]
-        for source in range(NETWORK_WIDTH):
-            value = max(hidden[source], zero)
-            for unit in range(NETWORK_WIDTH):
-                deeper[unit] += value * second[source, unit]
-        total = last[NETWORK_WIDTH]
-        for unit in range(NETWORK_WIDTH):
-            total += max(deeper[unit], zero) * last[unit]
-        registers[out, i] = total
+            inputs[source] = registers[network.registers[source], i]
+        _layer(inputs[: (network.count + 7) // 8 * 8], network.first[:], hidden)
+        _layer(hidden, network.second[:], deeper)
+        registers[out, i] = dot(deeper, network.last[:]) + network.last[NETWORK_WIDTH]
+
+
+@kernel
+def evaluate(
+    program: Array, scene: Record, pairs: Array, tracks: Array, detections: Array, registers: Array, vectors: Array,
+    memory: Array, networks: Array, scene_rows: Array,
+) -> int:  # fmt: skip
+    """Run instructions up to the next step of the frame, call to Python or failed check, and return its place."""
+    track_floats, track_integers = tracks.view(np.float64), tracks.view(np.int64)
+    box_floats, box_integers = detections.view(np.float64), detections.view(np.int64)
+    scene_floats, scene_integers = scene_rows.view(np.float64), scene_rows.view(np.int64)
+    place, count = scene.step, scene.pairs
+    while program[place].operation <= Op.CALL:
+        step = program[place]
+        op, out, a, b = step.operation, step.out, step.a, step.b
+        if count == 0:
+            pass
+        elif op == Op.CONSTANT:
+            for i in range(count):
+                registers[out, i] = step.x
+        elif op == Op.TRACK:
+            for i in range(count):
+                at = pairs[i].track * TRACK_COLUMNS + a
+                registers[out, i] = track_integers[at] if b else track_floats[at]
+        elif op == Op.DETECTION:
+            for i in range(count):
+                at = pairs[i].detection * DETECTION_COLUMNS + a
+                registers[out, i] = box_integers[at] if b else box_floats[at]
+        elif op == Op.SCENE:
+            for i in range(count):
+                registers[out, i] = scene_integers[a] if b else scene_floats[a]
+        elif op <= Op.POWER:
+            _elementwise(step, registers, count)
+        elif op == Op.IOU:
+            for i in range(count):
+                track, box = tracks[pairs[i].track], detections[pairs[i].detection].box
+                registers[out, i] = iou(track.last if b else track.box, box, step.x)
+        elif op == Op.COSINE_DISTANCE:
+            for i in range(count):
+                track, at = tracks[pairs[i].track], pairs[i].detection
+                known = detections[at].has_appearance
+                registers[out, i] = cosine_distance(track, vectors[at], memory) if known else 1.0
+        elif op == Op.LEARNED:
+            for i in range(count):
+                registers[out, i] = scene_floats[a + tracks[pairs[i].track].kind * KIND_COLUMNS]
+        elif op <= Op.RIVAL:
+            _across_pairs(step, registers, pairs[:count], registers)
+        elif op == Op.NETWORK:
+            _run_network(networks[b], registers, out, count)
+        elif op == Op.CHECK:
+            for i in range(count):
+                registers[out, i] = registers[a, i]
+                if not registers[a, i] > -np.inf:
+                    return place
+        else:
+            return place
+        place += 1
+    return place

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mottrack.engine.kernels.jit import kernel
-from mottrack.engine.kernels.layout import Array
+from mottrack.engine.kernels.layout import MAX_PAIRS, Array
 from mottrack.engine.kernels.operations import Solver
 
 
@@ -25,8 +25,8 @@ def _take_chosen(pairs: Array, tracks: Array, detections: Array) -> int:
     for index in range(len(pairs)):
         pair = pairs[index]
         if pair.chosen and tracks[pair.track].match < 0 and detections[pair.detection].match < 0:
-            tracks[pair.track].match, tracks[pair.track].gain = pair.detection, pair.gain
-            detections[pair.detection].match = pair.track
+            track, detection = tracks[pair.track], detections[pair.detection]
+            track.match, detection.match, detection.gain = pair.detection, pair.track, pair.gain
     count = 0
     for index in range(len(pairs)):
         if tracks[pairs[index].track].match < 0 and detections[pairs[index].detection].match < 0:
@@ -90,11 +90,12 @@ def _root(parent: Array, node: int) -> int:
     return node
 
 
-@kernel
+@kernel(_nrt=True)
 def contested_blocks(pairs: Array, track_count: int, detection_count: int) -> tuple[Array, Array, Array]:
     """Split pairs into connected components, each as a square cost matrix in which 0 means no pair.
 
-    Returns the matrices' sizes, their costs end to end, and the pair behind each cost or -1.
+    Returns the matrices' sizes, their costs end to end, and the pair behind each cost or -1; or nothing, if they
+    would be too large.
     """
     nodes = track_count + detection_count
     work = np.empty((5, nodes), np.int64)
@@ -116,6 +117,8 @@ def contested_blocks(pairs: Array, track_count: int, detection_count: int) -> tu
         if rows[root]:
             sizes[blocks] = columns[root] = max(rows[root], columns[root])
             start[root], blocks, cells = cells, blocks + 1, cells + columns[root] * columns[root]
+    if cells > MAX_PAIRS:
+        return sizes[:0], np.empty(0, np.float64), sizes[:0]
     costs, sources = np.empty(cells, np.float64), np.empty(cells, np.int64)
     for cell in range(cells):
         costs[cell], sources[cell] = 0.0, -1

@@ -21,11 +21,11 @@ def list_tracks(pairs: Array, tracks: Array, matched_too: int) -> int:
 
 
 @kernel
-def list_detections(pairs: Array, detections: Array) -> int:
+def list_detections(pairs: Array, detections: Array, matched_too: int) -> int:
     count = 0
     for index in range(len(detections)):
         detections[index].selected = detections[index].match < 0
-        if detections[index].selected:
+        if matched_too or detections[index].selected:
             pairs[count].detection = index
             count += 1
     return count

@@ -13,8 +13,11 @@ from numba.core import event
 
 log = logging.getLogger(__name__)
 
-# For kernels that only other kernels call: leaving out the Python wrappers shortens compilation.
-kernel: Any = partial(njit, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+# `_nrt=False` turns off reference counting, which would take much of a small frame's time. Such kernels cannot allocate.
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+
+# For kernels that only other kernels call: leaving out the Python wrapper shortens compilation.
+kernel: Any = partial(njit, **_OPTIONS, no_cpython_wrapper=True)
 
 
 class _Announce(event.Listener):
@@ -38,9 +41,9 @@ def source_version() -> int:
     return zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
 
 
-def entry_point(function: Callable[..., Any], signature: tuple[Any, ...]) -> Callable[..., Any]:
+def entry_point(function: Callable[..., Any], signature: tuple[Any, ...], **options: Any) -> Callable[..., Any]:
     """Compile `function`, or load it from the cache. The result checks no types, so callers must."""
-    dispatcher = njit(function, cache=True, error_model="numpy", no_cfunc_wrapper=True)
+    dispatcher = njit(function, cache=True, **(_OPTIONS | options))
     # The lock lets one of several processes that start together compile for all.
     with (
         FileLock(Path(dispatcher.stats.cache_path, "compile.lock")),

@@ -18,20 +18,22 @@ BOX = _record("x1 y1 x2 y2")
 
 # With diagonal noise a Kalman filter splits into independent axes: centre x, centre y, two of size, and the score.
 AXES = 5
-AXIS = _record("value velocity variance covariance velocity_variance spread surprise")
+AXIS = _record("value velocity variance covariance velocity_variance spread surprise drift")
 NOISE = _record("measurement position velocity first_position first_velocity kept_when_lost", "scale")
 UNSCALED, BY_WIDTH, BY_HEIGHT = range(3)
 AREA_ASPECT, ASPECT_HEIGHT, WIDTH_HEIGHT = range(3)
 
+MAX_PAIRS = 20_000_000  # in one stage, as candidates or as the cells of contested matrices
 RECENT = 3  # frames of observations from which a heading is taken
 
 DETECTION = _record(
-    "score given_score noise_factor appearance_weight affinity rank reliability stronger_iou matched_iou",
+    "score given_score noise_factor appearance_weight affinity gain probability rank reliability stronger_iou matched_iou",
     "row label group match selected considered has_appearance",
     box=BOX,
 )
 TRACK = _record(
-    "score previous_score gain fit mean_gain mean_fit mean_rank mean_reliability reliability hit_rate"
+    "score previous_score gain fit mean_gain mean_fit mean_rank mean_reliability reliability probability mean_probability"
+    " hit_rate"
     " occluded matched_iou duplicate_iou",
     "id serial row label group kind match selected confirmed age hits streak misses slot remembered",
     box=BOX,
@@ -50,7 +52,7 @@ EDGE = _record("left reach", "detection")
 
 # What has been learned about one class: factors on the variances of each axis.
 MAX_KINDS = 128
-KIND = _record("fit", "group samples", measurement=("f8", AXES), process=("f8", AXES))
+KIND = _record("fit", "group samples", measurement=("f8", AXES), position=("f8", AXES), velocity=("f8", AXES))
 
 SCORE_SAMPLES = 512
 DISTANCE_BINS = 1024
@@ -58,7 +60,7 @@ MOMENTS = _record("count mean variance")
 SHAKE = _record("velocity variance")
 SCENE = _record(
     "appearance_limit mean_fit",
-    "frame next_id births tracks detections pairs contested kinds score_samples distance_samples random"
+    "frame next_id births tracks detections pairs contested kinds score_samples distance_samples unbounded_scores"
     " step cursor shown detail skipped_boxes seen_boxes ignored_boxes",
     extent=BOX,
     same=MOMENTS,
@@ -75,16 +77,21 @@ SETTINGS = _record(
     noise=(NOISE, AXES),
 )
 
+TRACK_COLUMNS, DETECTION_COLUMNS, KIND_COLUMNS = TRACK.itemsize // 8, DETECTION.itemsize // 8, KIND.itemsize // 8
+
 INSTRUCTION = _record("x y z", "operation out a b c")
 
 NETWORK_INPUTS, NETWORK_WIDTH = 48, 32
 NETWORK = _record(
     "",
-    "count",
+    "count width",
     registers=("i8", NETWORK_INPUTS),
     first=("f4", (NETWORK_INPUTS + 1, NETWORK_WIDTH)),
     second=("f4", (NETWORK_WIDTH + 1, NETWORK_WIDTH)),
     last=("f4", NETWORK_WIDTH + 2),
+    inputs=("f4", NETWORK_INPUTS),
+    hidden=("f4", NETWORK_WIDTH),
+    deeper=("f4", NETWORK_WIDTH),
 )
 
 

@@ -34,6 +34,7 @@ def load(scene: Record, frames: Frames, detections: Array, vectors: Array) -> in
         detection.label, detection.group = (labels[row], groups[row]) if len(labels) else (0, 0)
         detection.row, detection.match, detection.considered = row, -1, 0
         detection.noise_factor = detection.appearance_weight = 1.0
+        detection.gain = 0.0
         count += (box.x2 - box.x1 > 1e-6) & (box.y2 - box.y1 > 1e-6)
     scene.detections = count
     scene.skipped_boxes += stop - start - count
@@ -76,7 +77,9 @@ def _observe(track: Record, detection: Record) -> None:
     for at in range(RECENT - 1, 0, -1):
         track.recent[at], track.recent_age[at] = track.recent[at - 1], track.recent_age[at - 1]
     track.recent[0], track.recent_age[0] = detection.box, track.age
+    track.gain, track.probability = detection.gain, detection.probability
     rate = 1.0 / min(track.hits, _AVERAGE_MEMORY)
+    track.mean_probability += rate * (track.probability - track.mean_probability)
     track.mean_gain += rate * (track.gain - track.mean_gain)
     track.mean_fit += rate * (track.fit - track.mean_fit)
     track.mean_rank += rate * (detection.rank - track.mean_rank)

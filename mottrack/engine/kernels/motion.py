@@ -42,7 +42,7 @@ def start_filter(track: Record, values: Measurement, settings: Record) -> None:
     for index in range(settings.axes):
         axis, noise = track.axes[index], settings.noise[index]
         unit = _unit(noise, track.box)
-        axis.value, axis.velocity, axis.covariance, axis.surprise = values[index], 0.0, 0.0, 0.0
+        axis.value, axis.velocity, axis.covariance = values[index], 0.0, 0.0
         axis.variance, axis.velocity_variance = noise.first_position * unit, noise.first_velocity * unit
         axis.spread = axis.variance + noise.measurement * unit
         track.saved[index] = axis
@@ -58,12 +58,13 @@ def predict_filter(track: Record, settings: Record, learned: Record, lost: bool)
         if 2 <= index <= 3 and axis.value + axis.velocity <= 0.0:
             axis.velocity = 0.0
         axis.value += axis.velocity
-        process = unit * learned.process[index]
-        axis.variance += 2 * axis.covariance + axis.velocity_variance + noise.position * process
+        axis.variance += 2 * axis.covariance + axis.velocity_variance + noise.position * unit * learned.position[index]
         axis.covariance += axis.velocity_variance
-        axis.velocity_variance += noise.velocity * process
-        axis.spread = axis.variance + noise.measurement * unit * learned.measurement[index]
+        axis.velocity_variance += noise.velocity * unit * learned.velocity[index]
     place_box(track, settings.form)
+    for index in range(4):
+        axis, noise = track.axes[index], settings.noise[index]
+        axis.spread = axis.variance + noise.measurement * _unit(noise, track.box) * learned.measurement[index]
 
 
 @kernel

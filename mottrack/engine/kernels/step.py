@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 from numba import from_dtype, int64, typeof, types
 
-from mottrack.engine.kernels import adaptation, appearance, arithmetic, assignment, candidates, lifecycle, overlap
+from mottrack.engine.kernels import adaptation, appearance, assignment, candidates, lifecycle, overlap
+from mottrack.engine.kernels.arithmetic import evaluate
 from mottrack.engine.kernels.jit import entry_point, source_version
 from mottrack.engine.kernels.layout import (
-    DETECTION,
+    DETECTION_COLUMNS,
     INSTRUCTION,
-    KIND,
     NO_FRAMES,
     PAIR,
-    TRACK,
+    TRACK_COLUMNS,
     Array,
     Frames,
     State,
@@ -23,60 +23,33 @@ from mottrack.engine.kernels.layout import (
 )
 from mottrack.engine.kernels.operations import Op, Pause
 
-_TRACK_COLUMNS, _DETECTION_COLUMNS, _KIND_COLUMNS = TRACK.itemsize // 8, DETECTION.itemsize // 8, KIND.itemsize // 8
-
 
 def _advance(version: int) -> Callable[..., int]:
     def advance(program: Array, state: State, frames: Frames) -> int:
         assert version >= 0  # see `source_version`
         scene, settings, registers, vectors = state.scene[0], state.settings[0], state.registers, state.vectors
-        track_floats, track_integers = state.tracks.view(np.float64), state.tracks.view(np.int64)
+        track_integers = state.tracks.view(np.int64)
         box_floats, box_integers = state.detections.view(np.float64), state.detections.view(np.int64)
-        scene_floats, scene_integers = state.scene.view(np.float64), state.scene.view(np.int64)
         all_pairs, all_tracks, all_boxes, memory = state.pairs, state.tracks, state.detections, state.memory
         while True:
+            if program[scene.step].operation <= Op.CALL:
+                scene.step = evaluate(
+                    program,
+                    scene,
+                    all_pairs,
+                    all_tracks,
+                    all_boxes,
+                    registers,
+                    vectors,
+                    memory,
+                    state.networks,
+                    state.scene,
+                )
             step = program[scene.step]
-            op, count, out, a, b = step.operation, scene.pairs, step.out, step.a, step.b
+            op, count, a, b = step.operation, scene.pairs, step.a, step.b
             pairs, tracks, detections = all_pairs[:count], all_tracks[: scene.tracks], all_boxes[: scene.detections]
-            if op <= Op.CALL and count == 0:
-                pass
-            elif op == Op.CONSTANT:
-                for i in range(count):
-                    registers[out, i] = step.x
-            elif op == Op.TRACK:
-                for i in range(count):
-                    at = pairs[i].track * _TRACK_COLUMNS + a
-                    registers[out, i] = track_integers[at] if b else track_floats[at]
-            elif op == Op.DETECTION:
-                for i in range(count):
-                    at = pairs[i].detection * _DETECTION_COLUMNS + a
-                    registers[out, i] = box_integers[at] if b else box_floats[at]
-            elif op == Op.SCENE:
-                for i in range(count):
-                    registers[out, i] = scene_integers[a] if b else scene_floats[a]
-            elif op <= Op.POWER:
-                arithmetic.elementwise(step, registers, count)
-            elif op == Op.IOU:
-                for i in range(count):
-                    track, box = tracks[pairs[i].track], detections[pairs[i].detection].box
-                    registers[out, i] = overlap.iou(track.last if b else track.box, box, step.x)
-            elif op == Op.COSINE_DISTANCE:
-                for i in range(count):
-                    track, at = tracks[pairs[i].track], pairs[i].detection
-                    known = detections[at].has_appearance
-                    registers[out, i] = appearance.cosine_distance(track, vectors[at], memory) if known else 1.0
-            elif op == Op.LEARNED:
-                for i in range(count):
-                    registers[out, i] = scene_floats[a + tracks[pairs[i].track].kind * _KIND_COLUMNS]
-            elif op <= Op.RIVAL:
-                arithmetic.across_pairs(step, registers, pairs, registers)
-            elif op == Op.NETWORK:
-                arithmetic.run_network(state.networks[b], registers, out, count)
-            elif op == Op.CHECK:
-                for i in range(count):
-                    registers[out, i] = registers[a, i]
-                    if not registers[a, i] > -np.inf:
-                        return Pause.BAD_COST.value
+            if op == Op.CHECK:
+                return Pause.BAD_COST.value
             elif op == Op.CALL:
                 return Pause.CALL.value
             elif op == Op.LOAD:
@@ -96,7 +69,7 @@ def _advance(version: int) -> Callable[..., int]:
             elif op == Op.LIST_TRACKS:
                 scene.pairs = candidates.list_tracks(all_pairs, tracks, b)
             elif op == Op.LIST_DETECTIONS:
-                scene.pairs = candidates.list_detections(all_pairs, detections)
+                scene.pairs = candidates.list_detections(all_pairs, detections, b)
             elif op == Op.LIST_PAIRS:
                 scene.detail = candidates.list_pairs(
                     all_pairs, tracks, detections, state.edges[: len(detections)], step
@@ -110,10 +83,10 @@ def _advance(version: int) -> Callable[..., int]:
                 scene.pairs = candidates.keep(pairs, registers[a])
             elif op == Op.SET_TRACK:  # every field that a recipe sets on tracks is a flag
                 for i in range(count):
-                    track_integers[pairs[i].track * _TRACK_COLUMNS + b] = registers[a, i] != 0.0
+                    track_integers[pairs[i].track * TRACK_COLUMNS + b] = registers[a, i] != 0.0
             elif op == Op.SET_DETECTION:
                 for i in range(count):
-                    at = pairs[i].detection * _DETECTION_COLUMNS + b
+                    at = pairs[i].detection * DETECTION_COLUMNS + b
                     if step.c:
                         box_integers[at] = registers[a, i] != 0.0
                     else:
@@ -179,5 +152,5 @@ def entry_points() -> tuple[Callable[..., int], Callable[..., Any]]:
     program, pairs = (types.Array(from_dtype(dtype), 1, "C") for dtype in (INSTRUCTION, PAIR))
     return (
         entry_point(_advance(version), (program, typeof(state), typeof(frames))),
-        entry_point(_contested_blocks(version), (pairs, int64, int64, int64)),
+        entry_point(_contested_blocks(version), (pairs, int64, int64, int64), _nrt=True),
     )
