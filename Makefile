@@ -13,7 +13,9 @@ test: $(VENV)/installed-dev
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy -p mottrack -p mottrack_plugins
+	@# mypy cannot follow the mapping of plugins/ to mottrack_plugins, so it gets a link.
+	mkdir -p $(VENV)/mypy && ln -sfn "$(CURDIR)/plugins" $(VENV)/mypy/mottrack_plugins
+	MYPYPATH=$(VENV)/mypy $(BIN)/mypy -p mottrack -p mottrack_plugins
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

@@ -39,7 +39,7 @@ class Registry:
         for point in entry_points(group="mottrack"):
             package = point.dist
             if package and package not in providers:
-                providers[package] = "{Name} {Version}".format_map(package.metadata)  # type: ignore[arg-type]
+                providers[package] = "{Name} {Version}".format_map(package.metadata)
             self._add(providers.get(package, point.module), point.load)
         for file in self.files:
             if not file.is_file():
