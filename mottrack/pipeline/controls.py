@@ -11,7 +11,9 @@ from mottrack.pipeline.digests import digest
 
 CONTROLS = ("none", "random", "identity")
 _DIMENSIONS = 128
-_MIN_IOU = 0.5  # as in CLEAR and Identity
+# A real embedder knows an object from a badly placed box too. At scoring's 0.5 such boxes would get stray vectors,
+# and real embedders would beat this control.
+_MIN_IOU = 0.2
 
 
 def control_vectors(control: str, sequence: Sequence, detections: BoxTable, seed: int) -> NDArray[np.float32]:

@@ -143,7 +143,7 @@ def _read(path: Path) -> dict[str, Any]:
         data = stored.pop("data", None)
         folder = _convert({"folder": stored.pop("folder", ".")}, path.absolute().parent)["folder"]
         options = _convert(stored, folder)
-        if not isinstance(data, str):
+        if not isinstance(data, str) or not data.strip():
             raise InputError('it must name its data, as in: data = "path/to/sequences"')
         return {"data": _locate_data(data, folder), "folder": folder, "file": path.absolute(), **options}
     except (tomllib.TOMLDecodeError, InputError, RecursionError) as error:

@@ -8,7 +8,7 @@ from mottrack.pipeline.controls import control_vectors, jittered, survivors
 def test_true_identities_follow_the_labels():
     near, far, stray = [0, 0, 10, 10], [50, 0, 60, 10], [200, 0, 210, 10]
     truth = BoxTable.from_rows(2, [0, 0, 1, 1], [near, far, far, near], ids=[7, 8, 7, 8])
-    detections = BoxTable.from_rows(2, [0, 0, 0, 1, 1, 1], [near, far, stray, near, far, stray])
+    detections = BoxTable.from_rows(2, [0, 0, 0, 1, 1, 1], [near, far, stray, [0, 0, 10, 30], far, stray])
     vectors = control_vectors("identity", Sequence("s", 2, truth_source=truth), detections, seed=0)
     objects = np.array([7, 8, -1, 8, 7, -2])
     np.testing.assert_array_equal(vectors @ vectors.T > 0.999, objects[:, None] == objects)
