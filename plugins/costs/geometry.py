@@ -48,6 +48,13 @@ def height_iou(pairs: Pairs) -> Values:
     return 1 - pairs.iou * pairs.height_iou
 
 
+def last_height_iou(pairs: Pairs) -> Values:
+    """Height-modulated IoU with the track's last detection. Higher is better."""
+    a, b = pairs.track.last, pairs.detection
+    shared = np.minimum(a.y2, b.y2) - np.maximum(a.y1, b.y1)
+    return pairs.last_iou * (shared / (a.height + b.height - shared))
+
+
 @declare_cost(limit=1.0)
 def center(pairs: Pairs) -> Values:
     return pairs.center_distance

@@ -1,7 +1,8 @@
 """BoostTrack; BoostTrack+ with an embedder; BoostTrack++ with ``plus_plus=true``.
 
 Departures: the shape term divides the height difference by a height, where the reference keeps a known bug. Only
-boxes that touch a track enter its softmax and its boosts. Mahalanobis distances include the measurement noise.
+boxes near a track compete for it, and only those that touch it are boosted by it. The soft buffer of ++ is a
+blend of two IoUs.
 """
 
 from dataclasses import replace
@@ -12,23 +13,8 @@ import numpy as np
 from mottrack import Range
 from mottrack.engine import BOOSTTRACK_MOTION, Boost, Detections, Pairs, Recipe, Stage, Values, show_by_streak
 from mottrack_plugins.trackers import options
-from mottrack_plugins.trackers.deepocsort import similarity, trusting_memory
-
-_CHI_SQUARE_99 = 13.2767
-
-
-def _confidence(pairs: Pairs) -> Values:
-    return 0.9 ** np.where(pairs.track.age < 7, 7 - pairs.track.age, pairs.track.misses)
-
-
-def _motion(pairs: Pairs) -> Values:
-    weights = np.exp(_CHI_SQUARE_99 - np.minimum(pairs.mahalanobis, _CHI_SQUARE_99))
-    return np.where(pairs.mahalanobis <= _CHI_SQUARE_99, weights / pairs.total(weights, per="track"), 0.0)
-
-
-def _shape(pairs: Pairs) -> Values:
-    sizes = (pairs.track.width, pairs.detection.width), (pairs.track.height, pairs.detection.height)
-    return np.exp(-sum(np.abs(a - b) / np.maximum(a, b) for a, b in sizes))
+from mottrack_plugins.trackers.boosttrack_cues import closeness, confidence, likeness, may_reach, reaches, shape
+from mottrack_plugins.trackers.deepocsort import nearby, similarity, trusting_memory
 
 
 def boosttrack(
@@ -43,8 +29,7 @@ def boosttrack(
     def likely(pairs: Pairs) -> Values:
         if not plus_plus:
             return boost * pairs.iou
-        overlap = pairs.iou + (1 - _confidence(pairs)) * (pairs.buffered_iou(0.5) - pairs.iou)
-        alike = (overlap + _motion(pairs) + _shape(pairs)) / 3
+        alike = likeness(pairs)
         over_bar = alike > np.maximum(0.95 - 0.15 * pairs.track.misses / 20, 0.8)
         return np.maximum(0.65 * pairs.detection.score + 0.35 * alike**1.5, over_bar * min_score)
 
@@ -53,19 +38,20 @@ def boosttrack(
         return np.where(alone, np.maximum(box.score, min_score), box.score)
 
     def cost(pairs: Pairs) -> Values:
-        trust = np.where(pairs.iou >= min_iou, _confidence(pairs) * pairs.detection.score, 0.0)
-        return -(pairs.iou + trust * (pairs.iou / 2 + _shape(pairs) / 4) + _motion(pairs) / 4 + 3 * similarity(pairs))
+        trust = np.where(pairs.iou >= min_iou, confidence(pairs) * pairs.detection.score, 0.0)
+        geometry = pairs.iou + trust * (pairs.iou / 2 + shape(pairs) / 4) + closeness(pairs) / 4
+        return 1 - geometry - 3 * similarity(pairs)
 
     stage = Stage(
         cost,
-        limit=0.0,
+        limit=1.0,
         detections=lambda box: box.score >= min_score,
-        gate=lambda pairs: pairs.iou > 0,
+        gate=lambda pairs: nearby(pairs, buffer=4.0),
         accept=lambda pairs: (pairs.iou >= min_iou) | ((pairs.iou >= min_iou / 2) & (similarity(pairs) >= 0.75)),
     )
     boosts = (
         Boost(lambda pairs: pairs.iou > 0, likely, lambda box: np.maximum(box.score, box.affinity)),
-        Boost(lambda pairs: pairs.mahalanobis <= _CHI_SQUARE_99, lambda pairs: pairs.iou + 1, lonely),
+        Boost(may_reach, reaches, lonely),
     )
     motion, lifecycle = replace(BOOSTTRACK_MOTION, camera=True), show_by_streak(min_hits, lost_seconds)
     return Recipe((stage,), motion, stage.detections, lifecycle, trusting_memory(min_score, momentum), boosts)

@@ -29,6 +29,12 @@ def similarity(pairs: Pairs) -> Values:
     return 1 - pairs.cosine_distance
 
 
+def nearby(pairs: Pairs, buffer: float) -> Values:
+    """Boxes that touch or, with appearance, lie near. Without those that only lie near, any touch would earn the
+    similarity that even strangers have, and two poor matches would displace a good one."""
+    return (pairs.iou > 0) | (pairs.has_appearance & (pairs.buffered_iou(buffer) > 0))
+
+
 def deepocsort(
     min_score: options.MinScore = 0.6,
     min_iou: options.MinIou = 0.3,

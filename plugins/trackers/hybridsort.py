@@ -1,6 +1,7 @@
 """Hybrid-SORT, with the authors' DanceTrack settings.
 
-Departures: those of `ocsort`. A corner's heading is its move over the last three frames, not a sum of unit vectors.
+Departures: only boxes near a track compete for it, and after a gap the real observation is applied once. A corner's
+heading is its move over the last three frames, not a sum of unit vectors.
 """
 
 from dataclasses import replace
@@ -10,10 +11,10 @@ import numpy as np
 
 from mottrack import Range
 from mottrack.engine import SORT_MOTION, Memory, Noise, Pairs, Recipe, Stage, Values, show_by_streak
-from mottrack_plugins.costs.geometry import corner_turn, height_iou
+from mottrack_plugins.costs.geometry import corner_turn, height_iou, last_height_iou
 from mottrack_plugins.trackers import options
-from mottrack_plugins.trackers.deepocsort import similarity
-from mottrack_plugins.trackers.ocsort import recovery_stage, touching
+from mottrack_plugins.trackers.deepocsort import nearby, similarity
+from mottrack_plugins.trackers.ocsort import recovery_stage
 
 _SCORE_AXIS = Noise(measurement=10**0.5, position=1.0, velocity=0.01, first_position=10**0.5, first_velocity=100.0)
 
@@ -32,7 +33,7 @@ def hybridsort(
     def high_cost(pairs: Pairs) -> Values:
         jump = np.abs(pairs.detection.score - np.clip(pairs.track.predicted_score, high_score, 1))
         cues = score_weight * jump + turn_weight * pairs.detection.score * corner_turn(pairs)
-        return touching(pairs, height_iou(pairs) + cues - appearance_weight * similarity(pairs))
+        return height_iou(pairs) + cues - appearance_weight * similarity(pairs)
 
     def low_overlap(pairs: Pairs) -> Values:
         expected = np.clip(2 * pairs.track.score - pairs.track.previous_score, low_score, high_score)
@@ -42,16 +43,18 @@ def hybridsort(
         high_cost,
         limit=1 + score_weight * (1 - high_score),  # the largest jump cannot undo an overlap
         detections=lambda box: box.score > high_score,
+        gate=lambda pairs: nearby(pairs, buffer=2.0),
         accept=lambda pairs: 1 - height_iou(pairs) >= min_iou,
     )
     low = Stage(
-        lambda pairs: touching(pairs, 1 - low_overlap(pairs) - 1.1 * appearance_weight * similarity(pairs)),
+        lambda pairs: 1 - low_overlap(pairs) - 1.1 * appearance_weight * similarity(pairs),
         limit=1.0,
         detections=lambda box: (box.score > low_score) & (box.score <= high_score),
+        gate=high.gate,
         accept=lambda pairs: low_overlap(pairs) >= min_iou,
     )
     return Recipe(
-        (high, low, recovery_stage(high_score, min_iou)),
+        (high, low, recovery_stage(high_score, min_iou, last_height_iou)),
         replace(SORT_MOTION, axes=(*SORT_MOTION.axes, _SCORE_AXIS), replay=True),
         birth=high.detections,
         lifecycle=show_by_streak(min_hits, lost_seconds, show_detections=True),

@@ -10,6 +10,7 @@ from typing import Annotated
 import numpy as np
 
 from mottrack.engine import SORT_MOTION, Pairs, Recipe, Stage, Values, show_by_streak
+from mottrack.engine.recipe import PairRule
 from mottrack_plugins.costs.geometry import center_turn, iou
 from mottrack_plugins.trackers import options
 
@@ -19,13 +20,13 @@ def touching(pairs: Pairs, cost: Values) -> Values:
     return np.where(pairs.iou > 0, cost, np.inf)
 
 
-def recovery_stage(min_score: float, min_iou: float) -> Stage:
+def recovery_stage(min_score: float, min_iou: float, overlap: PairRule = lambda pairs: pairs.last_iou) -> Stage:
     """Match what is left against each track's last detection."""
     return Stage(
-        lambda pairs: 1 - pairs.last_iou,
+        lambda pairs: 1 - overlap(pairs),
         limit=1.0,
         detections=lambda box: box.score > min_score,
-        accept=lambda pairs: pairs.last_iou >= min_iou,
+        accept=lambda pairs: overlap(pairs) >= min_iou,
     )
 
 

@@ -39,6 +39,6 @@ def strongsort(
     return replace(
         base,
         stages=(replace(cascade, cost=cost, limit=limit, solver="optimal"), overlap),
-        motion=replace(base.motion, camera=True, noise_factor=lambda box: np.clip(1 - box.score, 0.01, 1)),
+        motion=replace(base.motion, camera=True, noise_factor=lambda box: np.clip(1 - box.score, 1e-4, 1)),
         memory=Memory(weight=1 - momentum, limit=appearance_limit, false_accept_rate=false_accept_rate),
     )
