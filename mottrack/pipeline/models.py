@@ -44,7 +44,7 @@ def uses_device(choice: Choice) -> bool:
     return "device" in choice.bind(device=None).keywords
 
 
-def _runner(choice: Choice) -> type[Detector] | type[Embedder]:
+def _runner(choice: Choice) -> Any:
     return Detector if choice.component.kind == "detector" else Embedder
 
 

@@ -115,7 +115,7 @@ def _likeness(looks: NDArray[np.float32], starts: Integers, ends: Integers, a: I
 
     Tracks that are seen together are different objects. They set the scale, so any embedder will do.
     """
-    seen = looks.any(axis=1)
+    seen = np.asarray(looks.any(axis=1))
     order = np.argsort(starts, kind="stable")
     one, step = expand(np.minimum(_NEIGHBOURS, np.arange(len(order))[::-1]))
     one, other = order[one], order[one + step + 1]
