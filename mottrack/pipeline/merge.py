@@ -49,14 +49,15 @@ def merge_runs(
     outside = {name: path for name, path in named.items() if name not in runs}
     given = {"data": data and str(data), "sequences": list(sequences), "split": split}
     given = {key: value for key, value in given.items() if value}
-    rows, cards, seconds, described = [], [], {}, []
+    rows, cards, described = [], [], []
+    seconds: dict[str, Any] = {}
     for name, board in runs.items():
         parts = board.run.get("runs") or [board.run | {"name": name}]  # a merged report holds several
         described += [part | {"experiment": part.get("experiment", {}) | given} for part in parts]
         seconds |= {f"{name}/{key}": value for key, value in board.run.get("seconds", {}).items()}
         cards += _adopt(board, name, named[name])
         rows += board.rows
-    run = {"runs": described, "seconds": seconds, "plugins": list(map(str, plugins))}
+    run: dict[str, Any] = {"runs": described, "seconds": seconds, "plugins": list(map(str, plugins))}
     run["notes"] = list(dict.fromkeys(note for one in described for note in one.get("notes", ())))
     opened: dict[str, list[Sequence]] = {}
     if outside:

@@ -49,19 +49,19 @@ class Objective:
         ]
 
     def __call__(self, options: Options) -> float:
-        counts: list[Any] = []
+        total: Any = 0
         for job, inputs, scorers in self.parts:
             tracks, _ = job.track(inputs, **options)
             for frames, scorer in scorers.items():
-                counts += scorer.hota_counts(take_frames(tracks, frames)[0]).values()
-        return float(sum(counts).hota)  # type: ignore[attr-defined]
+                total = sum(scorer.hota_counts(take_frames(tracks, frames)[0]).values(), total)
+        return float(total.hota)
 
 
 def run_search(search: Search) -> Options:
     """The best options found. The first trial is the defaults, and wins ties."""
     job = search.parts[0][0]
     tracker, objective = job.toolbox.choose("tracker", job.row.tracker), Objective(search.parts)
-    first = {"options": {}, "HOTA": objective({})}
+    first: dict[str, Any] = {"options": {}, "HOTA": objective({})}
     key = _key(search, tracker, objective, first["HOTA"])
     history = (cache.load("tuning", key) or {"trials": [first]})["trials"]
     if len(history) < search.trials:

@@ -57,11 +57,11 @@ def _appearance(rows: list[Row], names: Names) -> str:
         else:
             share = f"wins {best['headroom_share']:.0f}%" if best["headroom_share"] > 0 else "wins none"
             sentences.append(f"Under {tracker}, {gain}; {names.embedder(best)} {share} of that headroom.")
-    better, same, worse = [], [], []
+    verdicts: dict[str, list[str]] = {"Better than": [], "Not told apart from": [], "Worse than": []}
+    better, same, worse = verdicts.values()
     for row in rows:
         if interval := row.get("over_random_interval"):
             (better if interval[0] > 0 else worse if interval[1] < 0 else same).append(names.embedder(row))
-    verdicts = {"Better than": better, "Not told apart from": same, "Worse than": worse}
     where = "" if sentences else f" under {tracker}"
     sentences += [f"{verdict} random vectors{where}: {listed(found)}." for verdict, found in verdicts.items() if found]
     return " ".join(sentences)

@@ -1,6 +1,7 @@
 """The result of a comparison, and every way to show it."""
 
 import json
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
@@ -181,7 +182,7 @@ def _is_row(row: Any) -> bool:
     if not isinstance(parts, dict) or not all(isinstance(part, dict) and "counts" in part for part in parts.values()):
         return False
     scores = (row.get(key) for key in ("HOTA", "DetA", "AssA", "MOTA", "IDF1", "IDSW"))
-    return row.get("HOTA") is None or all(isinstance(score, int | float) for score in scores)
+    return row.get("HOTA") is None or all(isinstance(score, int | float) and math.isfinite(score) for score in scores)
 
 
 def _evidence_key(row: Row) -> str:
