@@ -48,7 +48,7 @@ def build_gallery(rows: list[Row], sequences: Iterable[Sequence]) -> list[Card]:
 
 
 def _switches(rows: list[Row], sequences: dict[str, Sequence]) -> list[list[Card]]:
-    """For each of the best rows, its switches: first those with pictures, and those that the most other rows avoid."""
+    """For each of the best rows, its switches: first those with pictures, that most others avoid, and that last."""
     rows = [row for row in rows if not row.get("same_tracks_as")][:_METHODS]
     spans: list[dict[tuple[str, int], list[list[int]]]] = [defaultdict(list) for _ in rows]
     for row, followed in zip(rows, spans, strict=True):
@@ -59,7 +59,7 @@ def _switches(rows: list[Row], sequences: dict[str, Sequence]) -> list[list[Card
     for row, followed in zip(rows, spans, strict=True):
         cards = []
         for (name, item), stretches in followed.items():
-            for (_, before, old), (after, _, new) in list(pairwise(stretches))[:5]:
+            for (start, before, old), (after, end, new) in list(pairwise(stretches))[:5]:
                 keepers = [
                     other["tracks"]
                     for other, theirs in zip(rows, spans, strict=True)
@@ -68,10 +68,9 @@ def _switches(rows: list[Row], sequences: dict[str, Sequence]) -> list[list[Card
                 stride = row.get("stride") or 1
                 moments = [{"frame": before * stride, "id": old}, {"frame": after * stride, "id": new}]
                 card = {"sequence": name, "class": row["class"], "object": item, "moments": moments}
-                cards.append({**card, "made_by": row["tracks"], "avoided_by": keepers})
-        queues.append(
-            sorted(cards, key=lambda card: (not sequences[card["sequence"]].pictures, -len(card["avoided_by"])))
-        )
+                merit = bool(sequences[name].pictures), len(keepers), min(before - start, end - after)
+                cards.append((merit, {**card, "made_by": row["tracks"], "avoided_by": keepers}))
+        queues.append([card for _, card in sorted(cards, key=lambda item: item[0], reverse=True)])
     return queues
 
 
