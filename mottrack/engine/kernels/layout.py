@@ -27,14 +27,14 @@ MAX_PAIRS = 20_000_000  # in one stage, as candidates or as the cells of contest
 RECENT = 3  # frames of observations from which a heading is taken
 
 DETECTION = _record(
-    "score given_score noise_factor appearance_weight affinity gain probability rank reliability stronger_iou matched_iou",
+    "score given_score noise_factor appearance_weight affinity gain"
+    " probability rank reliability stronger_iou matched_iou",
     "row label group match selected considered has_appearance",
     box=BOX,
 )
 TRACK = _record(
-    "score previous_score gain fit mean_gain mean_fit mean_rank mean_reliability reliability probability mean_probability"
-    " hit_rate"
-    " occluded matched_iou duplicate_iou",
+    "score previous_score gain fit reliability probability hit_rate"
+    " mean_gain mean_fit mean_rank mean_reliability mean_probability occluded matched_iou duplicate_iou",
     "id serial row label group kind match selected confirmed age hits streak misses slot remembered",
     box=BOX,
     last=BOX,
