@@ -17,7 +17,7 @@ FALSE_ACCEPT_RATE = 0.05
 
 
 def declare_cost(
-    *, limit: float | PairRule | None = None, disjoint: float | None = None, appearance: bool = False
+    *, limit: float | Callable[..., Values] | None = None, disjoint: float | None = None, appearance: bool = False
 ) -> Callable[[Function], Function]:
     """Say more about a cost function.
 

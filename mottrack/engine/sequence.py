@@ -79,7 +79,8 @@ def track_sequence(
     """
     if isinstance(tracker, RecipeTracker):
         return tracker.track(detections, embeddings, warps, public)
-    results = [Tracked(*(np.zeros(shape, np.int64) for shape in (0, (0, 4), 0, 0, 0)))]
+    none = np.zeros(0, np.int64)
+    results = [Tracked(none, np.zeros((0, 4)), none, np.zeros(0), none)]  # so that there is always something to join
     for frame, image in zip(range(detections.length), repeat(None) if images is None else images, strict=False):
         at = detections.rows(frame)
         try:

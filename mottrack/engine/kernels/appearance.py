@@ -18,7 +18,7 @@ def dot(a: Array, b: Array) -> float:
     total = np.float32(0.0)
     for index in range(len(a)):
         total += a[index] * b[index]
-    return total
+    return total  # type: ignore[return-value]  # float32, as its callers' arrays are
 
 
 @kernel

@@ -14,7 +14,7 @@ from numba.core import event
 log = logging.getLogger(__name__)
 
 # `_nrt=False` turns off reference counting, a fifth of a small frame's time. Such kernels cannot allocate.
-_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 
 # For kernels that only other kernels call: leaving out the Python wrapper shortens compilation.
 kernel: Any = partial(njit, **_OPTIONS, no_cpython_wrapper=True)
@@ -43,7 +43,7 @@ def source_version() -> int:
 
 def entry_point(function: Callable[..., Any], signature: tuple[Any, ...], **options: Any) -> Callable[..., Any]:
     """Compile `function`, or load it from the cache. The result checks no types, so callers must."""
-    dispatcher = njit(function, cache=True, **(_OPTIONS | options))
+    dispatcher: Any = njit(function, cache=True, **(_OPTIONS | options))
     # The lock lets one of several processes that start together compile for all.
     with (
         FileLock(Path(dispatcher.stats.cache_path, "compile.lock")),

@@ -131,7 +131,11 @@ def empty_state(registers: int = 1, gallery: int = 1) -> State:
     return State(
         scene,
         np.zeros(1, SETTINGS),
-        *(np.zeros(0, dtype) for dtype in (NETWORK, TRACK, DETECTION, EDGE, PAIR)),
+        networks=np.zeros(0, NETWORK),
+        tracks=np.zeros(0, TRACK),
+        detections=np.zeros(0, DETECTION),
+        edges=np.zeros(0, EDGE),
+        pairs=np.zeros(0, PAIR),
         registers=np.zeros((registers, 0)),
         vectors=np.zeros((0, 0), np.float32),
         memory=np.zeros((0, gallery, 0), np.float32),
