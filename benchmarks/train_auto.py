@@ -21,7 +21,8 @@ from sets import SETS, Set, load
 
 from mottrack.data.sequence import take_frames
 from mottrack.engine.kernels.layout import NETWORK_WIDTH
-from mottrack_plugins.trackers.auto import WEIGHTS_FORMAT, learned_rules
+from mottrack_plugins.trackers.auto import learned_rules
+from mottrack_plugins.trackers.auto_weights import FORMAT
 
 TRAINING_SETS = [*SETS.values(), Set("MOT15", "MOT15/train")]
 SHARED_FOOTAGE = {"KITTI-17", "0017"}  # in both MOT15 and KITTI, so in neither's training
@@ -124,7 +125,7 @@ def main():
     arguments = parser.parse_args()
     torch.set_num_threads(1)
     arguments.out.parent.mkdir(parents=True, exist_ok=True)
-    save_file(train(arguments.data, arguments.leave_out, arguments.rounds), arguments.out, {"format": WEIGHTS_FORMAT})
+    save_file(train(arguments.data, arguments.leave_out, arguments.rounds), arguments.out, {"format": FORMAT})
 
 
 if __name__ == "__main__":

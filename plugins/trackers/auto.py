@@ -6,19 +6,15 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from safetensors import safe_open
 
 from mottrack import Range
 from mottrack.engine import Detections, Lifecycle, Memory, Motion, Network, Noise, Pairs, Recipe, Stage, Values
 from mottrack.engine.lifecycle import TrackRule
 from mottrack.engine.recipe import PairRule
-from mottrack.errors import InputError
 from mottrack_plugins.trackers import options
 from mottrack_plugins.trackers.auto_appearance import appearance_evidence
 from mottrack_plugins.trackers.auto_features import pair_features, track_features
-
-WEIGHTS = Path(__file__).with_name("weights") / "auto.safetensors"
-WEIGHTS_FORMAT = "mottrack-auto/1"
+from mottrack_plugins.trackers.auto_weights import read_weights
 
 
 def auto(
@@ -29,10 +25,7 @@ def auto(
     appearance_weight: Annotated[float, Range(0.5, 8.0, log=True), "scales the evidence of appearance"] = 4.0,
     weights: Annotated[Path | None, "networks from benchmarks/train_auto.py, in place of the bundled ones"] = None,
 ) -> Recipe:
-    with safe_open(weights or WEIGHTS, "numpy") as file:
-        if (file.metadata() or {}).get("format") != WEIGHTS_FORMAT:
-            raise InputError(f"{weights} does not hold networks for `auto` in the format {WEIGHTS_FORMAT}.")
-        rules = learned_rules({name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118
+    rules = learned_rules(read_weights(weights))
     return auto_recipe(*rules, fps, min_match, min_show, lost_seconds, appearance_weight)
 
 
