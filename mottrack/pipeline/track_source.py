@@ -56,7 +56,7 @@ def open_source(source: str | int | Path, fps: float | None, registry: Registry)
     path = Path(str(source)).expanduser()
     pictures: Pictures
     if isinstance(source, int) or (str(source).isdecimal() and not path.exists()):
-        pictures = Camera(int(source))
+        pictures = Camera(int(str(source)))
     elif (path / "img1").is_dir() or (path.is_dir() and not any(map(is_picture, list_names(path)))):
         return _open_sequence_folder(path, fps, registry)
     else:

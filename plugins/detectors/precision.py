@@ -20,7 +20,7 @@ def speed_up_backbone(backbone: torch.nn.Module, device: str, half: bool) -> Non
         return
     for module in backbone.modules():
         if isinstance(module, torch.nn.Conv2d):
-            module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            module.to(memory_format=torch.channels_last)
     plain_forward = backbone.forward
 
     def forward(*arguments: Any, **keywords: Any) -> Any:
