@@ -45,7 +45,7 @@ class Weights:
         files: Their checksums enter the cache key and the run record.
         trained_on: Shown in reports.
         footage: `Pictures.digest` of each tracking sequence that they were trained or adapted on.
-        sequences: The same by name, as patterns such as ``"MOT17-02*"``, for weights that were trained without pictures.
+        sequences: The same by name, as patterns such as ``"MOT17-02*"``, for weights trained without pictures.
     """
 
     files: tuple[Path, ...]
