@@ -198,7 +198,9 @@ def add_peer_options(parser: argparse.ArgumentParser, required: bool = False) ->
 
 
 def install(python: Path) -> None:
-    """Create the peers' environment. boxmot's C++ trackers need CMake, Eigen and OpenCV, and are left out otherwise."""
+    """Create the peers' environment. boxmot's C++ trackers need CMake, Eigen and OpenCV, and fail without them."""
+    if python.parent.name != "bin" or python.parent.parent.exists():
+        sys.exit("--install needs --peers NEW_FOLDER/bin/python.")
     venv.create(python.parent.parent, with_pip=True)
     subprocess.run([python, "-m", "pip", "install", *REQUIREMENTS], check=True)
     trackers = (f"--tracker={name}" for name in ("bytetrack", "ocsort", "botsort"))

@@ -1,6 +1,7 @@
 """DeepSORT.
 
-Departure: the appearance limit is set without labels. The paper's 0.2 (``appearance_limit=0.2``) suits its own network.
+Departures: the appearance limit is set without labels. The paper's 0.2 (``appearance_limit=0.2``) suits its own
+network. A pair without appearance, which the reference never meets, may match by IoU even if the track is lost.
 """
 
 from mottrack.engine import DEEPSORT_MOTION, FALSE_ACCEPT_RATE, Memory, Recipe, Stage, confirm_by_hits
@@ -26,7 +27,12 @@ def deepsort(
         gate=lambda pairs: pairs.mahalanobis <= CHI_SQUARE_95,
         solver="cascade",
     )
-    overlap = Stage(iou, 1 - min_iou, tracks=lambda track: track.misses == 0, detections=cascade.detections)
+    overlap = Stage(
+        iou,
+        limit=1 - min_iou,
+        detections=cascade.detections,
+        gate=lambda pairs: (pairs.track.misses == 0) | ~pairs.has_appearance,
+    )
     return Recipe(
         (cascade, overlap),
         DEEPSORT_MOTION,

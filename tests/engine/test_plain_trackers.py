@@ -98,7 +98,7 @@ class DeepSort(PlainTracker):
         strong = self.scores >= 0.3
         for misses in range(11):
             self.match(lambda t, misses=misses: t.confirmed and t.misses == misses, strong, self.appearance, 0.2)
-        self.match(lambda t: not t.misses, strong, lambda t, rows: 1 - self.iou(t, rows), 0.7)
+        self.match(lambda t: True, strong, self.overlap, 0.7)
         self.correct_and_start("deepsort", strong)
         for track in self.tracks:
             track.confirmed |= track.streak >= 2
@@ -106,6 +106,10 @@ class DeepSort(PlainTracker):
                 track.gallery = [*track.gallery, self.vectors[track.row] / np.linalg.norm(self.vectors[track.row])][-5:]
         self.tracks = [t for t in self.tracks if t.misses <= 10 * t.confirmed]
         return [t for t in self.tracks if t.confirmed and t.misses <= 1]
+
+    def overlap(self, track, rows):
+        had_its_chance = bool(track.misses and track.gallery) & self.vectors[rows].any(axis=1)
+        return np.where(had_its_chance, np.inf, 1 - self.iou(track, rows))
 
     def appearance(self, track, rows):
         units = self.vectors[rows] / np.linalg.norm(self.vectors[rows], axis=1, keepdims=True).clip(1e-9)

@@ -102,6 +102,14 @@ def test_botsort_cannot_recover_a_track_elsewhere(spec, row):
     assert chosen(settled(spec), [box(300)], looks=[LOOK]) == row
 
 
+@pytest.mark.parametrize("spec", ["deepsort", "strongsort", "odesa"])
+@pytest.mark.parametrize(("look", "row"), [([0, 0], 0), (OTHER, None)])
+def test_a_lost_track_returns_by_overlap_only_without_appearance(spec, look, row):
+    tracker = settled(spec)
+    tracker.update([], [])
+    assert chosen(tracker, [box(0)], looks=[look]) == row
+
+
 @pytest.mark.parametrize(("preset", "row"), [("kitti", None), ("appearance", None), ("cvpr19", 0)])
 def test_only_the_two_stage_preset_overrules_appearance_by_overlap(preset, row):
     assert chosen(settled(f"odesa:preset={preset}"), [box(0)], looks=[OTHER]) == row
