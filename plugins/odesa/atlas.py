@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from mottrack.data.opencv import load_cv2
-from mottrack_plugins.odesa.geometry import pixel_centres, project
+from mottrack_plugins.odesa.geometry import Dice, pixel_centres, project
 
 LEVELS = 4
 
@@ -34,6 +34,13 @@ class Atlas:
                 self._pixels[start : start + len(packed)] = packed
                 level = cv2.pyrDown(level)
         self.sizes, self._level_sizes, self._starts = sizes.to(device), level_sizes.to(device), starts.to(device)
+
+    def draw_spots(self, dice: Dice, least_pixels: float, most_pixels: float) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """Random places: picture, x, y and radius."""
+        pictures = dice.below(len(self.sizes))
+        width, height = self.sizes[pictures].unbind(-1)
+        radius = least_pixels * (most_pixels / least_pixels) ** dice.uniform()
+        return pictures, width * dice.uniform(0.15, 0.85), height * dice.uniform(0.15, 0.85), radius
 
     def sample(self, pictures: Tensor, maps: Tensor, size: int) -> Tensor:
         """(N, 3, size, size) RGB in 0..1. The (N, 3, 3) maps lead from the square -1..1 to pixels of `pictures`."""

@@ -13,10 +13,10 @@ from torch import Tensor, nn
 from mottrack.devices import resolve_device
 from mottrack.pipeline.digests import digest
 from mottrack_plugins.odesa.atlas import Atlas
-from mottrack_plugins.odesa.collage import Collage
+from mottrack_plugins.odesa.collage import draw_collages
 from mottrack_plugins.odesa.keypoints import create_keypoint_detector
 from mottrack_plugins.odesa.loop import describe_pairs, train
-from mottrack_plugins.odesa.losses import TripletLoss, contrastive_loss
+from mottrack_plugins.odesa.losses import TripletLoss, contrastive_loss, halves_loss
 from mottrack_plugins.odesa.model_file import Architecture, Description, save_model
 from mottrack_plugins.odesa.networks import build_network
 from mottrack_plugins.odesa.patches import KeypointPatches
@@ -27,7 +27,7 @@ from mottrack_plugins.odesa.tracklet_pairs import TrackletPairs, Tracklets
 log = logging.getLogger(__name__)
 
 EPOCHS = 20
-PLUS_SIZE = 64
+PLUS = Architecture("parts", "wheel", size=32, outputs=640)
 
 
 def fit_descriptor(
@@ -50,20 +50,19 @@ def fit_descriptor(
     )
 
 
-def fit_plus(run: Run, photographs: Photographs, outputs: int) -> None:
+def fit_plus(run: Run, photographs: Photographs) -> None:
     device = resolve_device(run.device)
     scenes = read_scenes(photographs.folder, photographs.max_scenes, run.seed)
-    collage = Collage(Atlas([scene.pictures[0] for scene in scenes], device))
-    architecture = Architecture("plus", "wheel", PLUS_SIZE, outputs)
+    atlas = Atlas([scene.pictures[0] for scene in scenes], device)
     torch.manual_seed(run.seed)
-    network = _for_training(build_network(architecture), device)
+    network = _for_training(build_network(PLUS), device)
     _fit(
         run,
         run.steps,
         network,
-        lambda: contrastive_loss(*describe_pairs(network, collage.draw(run.batch, architecture.size))),
+        lambda: halves_loss(*describe_pairs(network, draw_collages(atlas, run.batch, PLUS.size))),
         torch.optim.AdamW(network.parameters(), run.learning_rate, weight_decay=0.05),
-        _describe(architecture, scenes, "synthetic objects cut from"),
+        _describe(PLUS, scenes, "synthetic objects cut from"),
     )
 
 
@@ -71,10 +70,11 @@ def fit_tracklets(run: Run, network: nn.Module, start: Description, tracklets: T
     device = resolve_device(run.device)
     pairs = TrackletPairs(tracklets, device)
     network = _for_training(network, device)
+    loss = halves_loss if start.architecture.network == PLUS.network else contrastive_loss
 
     def next_loss() -> Tensor:
         crops, different = pairs.draw(run.batch)
-        return contrastive_loss(*describe_pairs(network, crops), different)
+        return loss(*describe_pairs(network, crops), different)
 
     weights = digest(*(tensor.cpu().numpy() for tensor in network.state_dict().values()))
     description = Description(

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from mottrack_plugins.odesa.networks import HISTOGRAM_LENGTH
+
 Mining = Literal["anchors", "across", "all"]
 
 # Negatives this close are taken for the same point found twice, as in HardNet's and SOSNet's training code.
@@ -68,3 +70,14 @@ def contrastive_loss(
     partners = torch.arange(2 * count, device=device).roll(count)
     rivals = different.repeat(2, 2).scatter_(1, partners[:, None], True)
     return functional.cross_entropy((vectors @ vectors.T / temperature).masked_fill(~rivals, -torch.inf), partners)
+
+
+def halves_loss(anchors: Tensor, positives: Tensor, different: Tensor | None = None) -> Tensor:
+    """The contrastive loss of each half of `PartsNet`'s vectors, so that neither leans on the other."""
+
+    def loss_of(half: slice, temperature: float) -> Tensor:
+        first, second = (functional.normalize(vectors[:, half]) for vectors in (anchors, positives))
+        return contrastive_loss(first, second, different, temperature)
+
+    # Histograms have no negative values, so they lie closer together.
+    return loss_of(slice(HISTOGRAM_LENGTH), 0.04) + loss_of(slice(HISTOGRAM_LENGTH, None), 0.1)

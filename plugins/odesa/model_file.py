@@ -27,7 +27,7 @@ class Architecture:
     colour: str = "hsv"
     size: int = 64
     outputs: int = 128
-    standardise: str = "none"
+    standardise: str = "patch"
     dropout: float = 0.1
 
 

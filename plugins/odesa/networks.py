@@ -1,4 +1,4 @@
-"""The networks. Each takes (N, 3, size, size) RGB in 0..1 and returns (N, outputs), not yet of unit length."""
+"""The networks. Each takes (N, 3, size, size) RGB in 0..1 and returns (N, outputs), of any length."""
 
 import math
 
@@ -11,9 +11,12 @@ from mottrack_plugins.odesa.model_file import Architecture
 # Narrow, because they run at the full 64x64: at 8 channels they add a tenth to L2-Net's arithmetic.
 FRONT_CHANNELS = 8
 
+PARTS, BINS = 4, 5
+HISTOGRAM_LENGTH = PARTS * BINS**3
+
 
 def build_network(architecture: Architecture) -> nn.Module:
-    return L2Net(architecture) if architecture.network == "l2net" else PlusNet(architecture)
+    return {"l2net": L2Net, "parts": PartsNet}[architecture.network](architecture)
 
 
 def to_gray(rgb: Tensor) -> Tensor:
@@ -40,7 +43,7 @@ def to_wheel(rgb: Tensor) -> Tensor:
     return torch.cat([2 * across, 2 * along, brightness.log() + 1], dim=1)
 
 
-COLOURS = {"gray": to_gray, "rgb": torch.clone, "hsv": to_hsv, "wheel": to_wheel}
+COLOURS = {"gray": to_gray, "rgb": torch.clone, "hsv": to_hsv}
 
 
 def _layer(inputs: int, outputs: int, stride: int = 1, kernel: int = 3, affine: bool = False) -> nn.Sequential:
@@ -81,51 +84,69 @@ class L2Net(nn.Module):
         return self.head(self.layers(patches))
 
 
-class PlusNet(nn.Module):
-    """A residual network that describes shape, and decides where the parts of the object are.
+class PartsNet(nn.Module):
+    """The network of `plus`, for 32x32 crops. It finds the parts of the object, and describes them in two ways.
 
-    Per-pixel colour features are averaged over each part, like a histogram whose bins and regions are both learned.
+    The first `HISTOGRAM_LENGTH` values are a soft colour histogram of each part, and the rest are learned features.
+    Each half has unit length before `colour_share` of the squared length is given to the first.
     """
 
-    PARTS, COLOUR_FEATURES = 6, 32
+    colour_share: Tensor
 
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
-        self.convert = COLOURS[architecture.colour]
-        self.fine = nn.Sequential(
-            _layer(3, 24, 2, kernel=4, affine=True), _layer(24, 48, architecture.size // 32, affine=True), _Residual(48)
-        )
+        self.fine = nn.Sequential(_layer(3, 24, 2, kernel=4, affine=True), _layer(24, 48, affine=True), _Residual(48))
         self.middle = nn.Sequential(_layer(48, 96, 2, affine=True), _Residual(96))
         self.coarse = nn.Sequential(_layer(96, 128, 2, affine=True), _Residual(128), _Residual(128))
-        self.parts = nn.ModuleList(nn.Conv2d(width, self.PARTS, 1) for width in (48, 96, 128))
-        self.part_positions = nn.Parameter(_stripes(self.PARTS, 16))
-        self.colours = nn.Sequential(
-            nn.AvgPool2d(2), _layer(3, self.COLOUR_FEATURES, kernel=1, affine=True),
-            _layer(self.COLOUR_FEATURES, self.COLOUR_FEATURES, kernel=1, affine=True), nn.AvgPool2d(architecture.size // 32),
-        )  # fmt: skip
-        pooled = self.PARTS * (self.COLOUR_FEATURES + 48) + 128 * 4
+        self.votes = nn.ModuleList(nn.Conv2d(width, PARTS, 1, bias=False) for width in (48, 96, 128))
+        for weights in self.votes.parameters():
+            nn.init.zeros_(weights)
+        self.part_positions = nn.Parameter(_stripes(PARTS, 16))
+        self.log_bin_weights = nn.Parameter(torch.zeros(HISTOGRAM_LENGTH))
+        self.register_buffer("colour_share", torch.tensor(0.9))
+        pooled, learned = HISTOGRAM_LENGTH + PARTS * 48 + 4 * 128, architecture.outputs - HISTOGRAM_LENGTH
         self.head = nn.Sequential(
-            nn.BatchNorm1d(pooled),
             nn.Dropout(architecture.dropout),
             nn.Linear(pooled, 512, bias=False),
             nn.BatchNorm1d(512),
             nn.ReLU(inplace=True),
-            nn.Linear(512, architecture.outputs, bias=False),
-            nn.BatchNorm1d(architecture.outputs, affine=False),
+            nn.Linear(512, learned, bias=False),
+            nn.BatchNorm1d(learned, affine=False),
         )
 
     def forward(self, rgb: Tensor) -> Tensor:
-        pixels = self.convert(rgb)
+        pixels = to_wheel(rgb)
         fine = self.fine(pixels)
         middle = self.middle(fine)
         coarse = self.coarse(middle)
-        logits = self.part_positions + self.parts[0](fine)
-        for vote in (self.parts[1](middle), self.parts[2](coarse)):
-            logits = logits + functional.interpolate(vote, size=(16, 16), mode="bilinear")
-        local = torch.cat([self.colours(pixels), fine], dim=1).flatten(2)
-        parts = logits.flatten(2).softmax(dim=2) @ local.transpose(1, 2)
+        logits = self.part_positions + self.votes[0](fine)
+        logits = logits + _resized(self.votes[1](middle), 16) + _resized(self.votes[2](coarse), 16)
+        histograms = soft_histograms(pixels, _resized(logits, 32).flatten(2).softmax(dim=2))
+        parts = logits.flatten(2).softmax(dim=2) @ fine.flatten(2).transpose(1, 2)
         # Rows are kept and columns averaged, since objects turn about the vertical far more than they tip over.
-        return self.head(torch.cat([parts.flatten(1), coarse.mean(dim=3).flatten(1)], dim=1))
+        learned = self.head(torch.cat([8 * histograms, parts.flatten(1), coarse.mean(dim=3).flatten(1)], dim=1))
+        colours = self.colour_share.sqrt() * functional.normalize(histograms * self.log_bin_weights.exp())
+        return torch.cat([colours, (1 - self.colour_share).sqrt() * functional.normalize(learned)], dim=1)
+
+
+def soft_histograms(pixels: Tensor, parts: Tensor) -> Tensor:
+    """(N, HISTOGRAM_LENGTH) square-rooted, from `to_wheel` pixels and (N, PARTS, pixels) weights that sum to 1."""
+    across, along, brightness = pixels.flatten(2).split(1, dim=1)
+    # Squashed, so that dull colours, which most objects have, get narrow bins.
+    across, along = (_shares(axis / (axis.abs() + 0.6), -0.7, 0.7) for axis in (across, along))
+    tints = (across[:, :, None] * along[:, None]).flatten(1, 2)
+    tones = (parts[:, :, None] * _shares(brightness, -1.3, 0.9)[:, None]).flatten(1, 2)
+    return ((tones @ tints.transpose(1, 2)).flatten(1) + 1e-4).sqrt() - 1e-2
+
+
+def _shares(values: Tensor, low: float, high: float) -> Tensor:
+    """(N, BINS, pixels) Each of the (N, 1, pixels) values, divided between the two nearest bins."""
+    places = ((values - low) / (high - low)).clamp(0, 1) * (BINS - 1)
+    return (1 - (places - torch.arange(BINS, device=values.device)[:, None]).abs()).relu()
+
+
+def _resized(maps: Tensor, size: int) -> Tensor:
+    return functional.interpolate(maps, size=(size, size), mode="bilinear")
 
 
 class _Residual(nn.Module):
@@ -141,4 +162,4 @@ def _stripes(count: int, size: int) -> Tensor:
     """(count, size, size) logits that start the parts off as horizontal stripes through the middle."""
     axis = torch.linspace(-1, 1, size)
     centres = torch.linspace(-0.7, 0.7, count)[:, None, None]
-    return -8 * (axis[:, None] - centres) ** 2 - 3 * axis**2
+    return -10 * (axis[:, None] - centres) ** 2 - 4 * axis**2

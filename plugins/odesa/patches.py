@@ -79,8 +79,8 @@ class KeypointPatches:
         view_counts = self._views[chosen]
         first = pair.below(view_counts)
         views = torch.cat([first, (first + 1 + pair.below(view_counts - 1)) % view_counts])
-        # The reference view is left as detected. Both patches of a pair are flipped, or neither.
+        # The reference view is left as detected. Each patch is flipped on its own, as objects turn round.
         maps = torch.where(views[:, None, None] > 0, draw_jitter(patch, jitter), torch.eye(3, device=device))
-        maps[:, :, 0] *= pair.mirror().repeat(2)[:, None]
+        maps[:, :, 0] *= patch.mirror()[:, None]
         pictures = self._references[chosen].repeat(2) + views
         return self.atlas.sample(pictures, self._homographies[pictures] @ self._regions[chosen.repeat(2)] @ maps, size)

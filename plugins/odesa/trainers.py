@@ -23,7 +23,7 @@ Seed = Annotated[int, "Seeds every random choice."]
 _METHOD_OPTIONS = {
     "paper": {"data", "colour", "size", "outputs", "standardise", "keypoints", "jitter", "mining", "exponent",
               "neighbours", "max_scenes"},
-    "plus": {"data", "model", "outputs", "max_scenes"},
+    "plus": {"data", "model", "max_scenes"},
     "adapt": {"start", "sequences", "split", "detections", "detector", "tracker"},
 }  # fmt: skip
 
@@ -35,7 +35,7 @@ def odesa(
     colour: Annotated[Literal["gray", "rgb", "hsv"], "The network's input."] = "hsv",
     size: Annotated[Literal[32, 64], "The side of a patch in pixels."] = 64,
     outputs: Annotated[Literal[128, 512], "The length of a vector."] = 128,
-    standardise: Annotated[Literal["none", "patch", "channel"], "What is scaled to mean 0 and deviation 1."] = "none",
+    standardise: Annotated[Literal["patch", "channel", "none"], "What is scaled to mean 0 and deviation 1."] = "patch",
     keypoints: Keypoints = "sift",
     jitter: Jitter = "tough",
     mining: Annotated[Literal["anchors", "across", "all"], "Where the hardest negative is sought."] = "anchors",
@@ -83,7 +83,7 @@ def odesa(
     from mottrack_plugins.odesa.losses import TripletLoss
 
     if model == "plus":
-        fit_plus(run, Photographs(data, max_scenes), outputs)
+        fit_plus(run, Photographs(data, max_scenes))
     else:
         architecture = Architecture("l2net", colour, size, outputs, standardise)
         loss = TripletLoss(mining, exponent, neighbours)

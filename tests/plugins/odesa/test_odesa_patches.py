@@ -7,7 +7,7 @@ from PIL import Image
 from mottrack.errors import InputError, MottrackError
 from mottrack_plugins.odesa import scenes
 from mottrack_plugins.odesa.atlas import Atlas
-from mottrack_plugins.odesa.collage import Collage
+from mottrack_plugins.odesa.collage import draw_collages
 from mottrack_plugins.odesa.geometry import Dice, pixel_centres, project
 from mottrack_plugins.odesa.keypoints import create_keypoint_detector, find_regions
 from mottrack_plugins.odesa.patches import KeypointPatches, draw_jitter
@@ -24,9 +24,10 @@ def keypoint_patches(folder, limit=10):
 
 
 def correlations(pairs):
-    flat = pairs.flatten(1)
-    anchors, positives = torch.nn.functional.normalize(flat - flat.mean(dim=1, keepdim=True)).chunk(2)
-    return anchors @ positives.T
+    """Of each anchor with each positive or its mirror image."""
+    centred = pairs - pairs.mean(dim=(1, 2, 3), keepdim=True)
+    anchors, positives = torch.nn.functional.normalize(centred, dim=(1, 2, 3)).chunk(2)
+    return torch.maximum(*(anchors.flatten(1) @ each.flatten(1).T for each in (positives, positives.flip(3))))
 
 
 def test_the_atlas_samples_as_opencv_warps(picture):
@@ -134,7 +135,7 @@ def test_keynet_runs_through_kornia(picture, monkeypatch):
 
 
 def test_a_collage_pair_is_more_alike_than_strangers(picture):
-    crops = Collage(Atlas([picture], "cpu")).draw(40, 32)
+    crops = draw_collages(Atlas([picture], "cpu"), 40, 32)
     assert crops.shape == (80, 3, 32, 32)
     assert crops.min() >= 0 and crops.max() <= 1
     distances = torch.cdist(*crops[..., 8:24, 12:20].mean(dim=(2, 3)).chunk(2))
