@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import asdict, dataclass, field
+from fnmatch import fnmatchcase
 from statistics import fmean
 from typing import Any
 
@@ -11,6 +12,7 @@ from mottrack.pipeline.grid import Row
 from mottrack.pipeline.jobs import Outcome
 from mottrack.pipeline.plan import Plan
 from mottrack.pipeline.supply import Portion
+from mottrack.plugin.entry import Weights
 from mottrack.scoring.rows import class_rows
 
 Line = dict[str, Any]
@@ -86,9 +88,7 @@ def _describe(plan: Plan, result: Result) -> Line:
     damage = ", ".join(
         f"{name}={value:g}" for name, value in (("dropout", row.dropout), ("jitter", row.jitter)) if value
     )
-    footage = {
-        part for choice in plan.choices_of(row) for part in plan.weights[choice.component.kind, choice.spec].footage
-    }
+    weights = [plan.weights[choice.component.kind, choice.spec] for choice in plan.choices_of(row)]
     return {
         **asdict(row),
         "id": row.id,
@@ -101,7 +101,7 @@ def _describe(plan: Plan, result: Result) -> Line:
         "split": plan.experiment.split,
         "camera": plan.experiment.camera if plan.reads_warps(row) else None,
         "synthetic": any(sequence.synthetic for sequence in sequences),
-        "adapted": bool(footage) and any(_pictures_digests(portion) & footage for portion in portions),
+        "adapted": any(_has_seen(one, portion) for one in weights for portion in portions),
         "tuned": result.tuned,
         "frames": sum(sequence.length for sequence in sequences),
         "fps": fmean(sequence.fps for sequence in sequences),
@@ -116,6 +116,12 @@ def _describe(plan: Plan, result: Result) -> Line:
 def _joint(digests: Any) -> str:
     """In any order, so that renaming sequences changes nothing."""
     return digest(sorted(digests))[:_DIGITS]
+
+
+def _has_seen(weights: Weights, portion: Portion) -> bool:
+    if any(fnmatchcase(portion.sequence.name, pattern) for pattern in weights.sequences):
+        return True
+    return bool(weights.footage) and not _pictures_digests(portion).isdisjoint(weights.footage)
 
 
 def _pictures_digests(portion: Portion) -> set[str]:

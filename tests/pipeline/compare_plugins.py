@@ -139,6 +139,7 @@ def mottrack_detectors():
 @mottrack.hookimpl
 def mottrack_trackers():
     yield Entry("byrow", ByRow)
+    yield Entry("schooled", ByRow, weights=lambda options: Weights((), sequences=("*-2",)))
     yield Entry("brightest", Brightest)
     yield Entry("warpreader", WarpReader)
 

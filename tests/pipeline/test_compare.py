@@ -166,6 +166,12 @@ def test_weights_adapted_on_the_scored_footage_are_marked():
     assert marked == {"all": [f"adapted:tag={half}"], "val-half": []}
 
 
+@pytest.mark.parametrize(("sequences", "marked"), [("*", True), ("demo-1", False)])
+def test_weights_trained_on_a_sequence_of_that_name_are_marked(sequences, marked):
+    board = compare(trackers=["schooled", "byrow"], sequences=sequences)
+    assert {(row["tracker"], row["adapted"]) for row in board} == {("schooled", marked), ("byrow", False)}
+
+
 def test_without_ground_truth_it_tracks_but_does_not_rank(tmp_path):
     labelled = open_data(DATA)
     unlabelled = [replace(one, truth_source=None) for one in labelled]
