@@ -2,11 +2,14 @@
 
     python benchmarks/embedder_grid.py DATA --osnet osnet_x0_25_market1501.pth [--sequences "TUD-*"]
 
-mottrack starts with an empty cache, so it exports its networks too. The script is a careful one: it decodes each
-picture once, runs each network once a frame for both trackers, and is lent mottrack's trackers and scoring.
+mottrack runs twice with no embedding or score cached; the first run also exports its networks to ONNX. The script is
+a careful one: it decodes each picture once, runs each network once a frame for both trackers, and is lent mottrack's
+trackers and scoring.
 """
 
 import argparse
+import shutil
+import tempfile
 import time
 from pathlib import Path
 
@@ -72,14 +75,20 @@ def main():
     grid = [*flags("tracker", TRACKERS), *flags("embedder", [f"osnet:weights={arguments.osnet}", *BUNDLED])]
     time_command("compare", "demo:sequences=1,frames=5", "--tracker=sort")  # compiles the kernels, if need be
     inputs = [data, "--detections", detections, "--sequences", arguments.sequences]
-    wall, cpu, _ = time_command("compare", *inputs, *grid, "--no-controls", "--device=cpu")
-    print(f"mottrack: {wall:.1f} s ({cpu:.1f} s of CPU)", flush=True)
+    ours = {}
+    with tempfile.TemporaryDirectory() as cache:
+        for name in ("first run", "networks already exported"):
+            ours[name] = time_command("compare", *inputs, *grid, "--no-controls", "--device=cpu", cache=cache)[:2]
+            for kind in ("embeddings", "scores"):
+                shutil.rmtree(Path(cache, kind))
     start, start_cpu = time.perf_counter(), time.process_time()
     script(data, detections, arguments.sequences, arguments.osnet)
     script_wall, script_cpu = time.perf_counter() - start, time.process_time() - start_cpu
-    print(
-        f"script: {script_wall:.1f} s ({script_cpu:.1f} s of CPU): {script_wall / wall:.1f}x ({script_cpu / cpu:.1f}x)"
-    )
+    print(f"script: {script_wall:.1f} s ({script_cpu:.1f} s of CPU)")
+    for name, (wall, cpu) in ours.items():
+        print(
+            f"mottrack, {name}: {wall:.1f} s, {script_wall / wall:.1f}x ({cpu:.1f} s of CPU, {script_cpu / cpu:.1f}x)"
+        )
 
 
 if __name__ == "__main__":

@@ -28,12 +28,14 @@ from mottrack.pipeline.datasets import open_data
 TRACKERS = ("bytetrack", "ocsort", "botsort", "deepocsort", "hybridsort", "boosttrack")
 
 
-def time_command(*arguments):
-    """The wall and CPU seconds of a mottrack command with an empty cache, and the leaderboard that it wrote."""
+def time_command(*arguments, cache=None):
+    """The wall and CPU seconds of a mottrack command (by default on an empty cache), and its leaderboard."""
     with tempfile.TemporaryDirectory() as scratch:
         command = [sys.executable, "-m", "mottrack", *map(str, arguments), "--out", f"{scratch}/out"]
         cpu, start = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]), time.perf_counter()
-        done = subprocess.run(command, env=os.environ | {"MOTTRACK_CACHE": scratch}, capture_output=True, text=True)
+        done = subprocess.run(
+            command, env=os.environ | {"MOTTRACK_CACHE": cache or scratch}, capture_output=True, text=True
+        )
         wall = time.perf_counter() - start
         if done.returncode:
             sys.exit(done.stderr)
