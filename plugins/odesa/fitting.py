@@ -18,7 +18,7 @@ from mottrack_plugins.odesa.keypoints import create_keypoint_detector
 from mottrack_plugins.odesa.loop import describe_pairs, train
 from mottrack_plugins.odesa.losses import TripletLoss, contrastive_loss, halves_loss
 from mottrack_plugins.odesa.model_file import Architecture, Description, save_model
-from mottrack_plugins.odesa.networks import build_network
+from mottrack_plugins.odesa.networks import PartsNet, build_network
 from mottrack_plugins.odesa.patches import KeypointPatches
 from mottrack_plugins.odesa.runs import Photographs, Run
 from mottrack_plugins.odesa.scenes import Scene, read_scenes
@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 
 EPOCHS = 20
 PLUS = Architecture("parts", "wheel", size=32, outputs=640)
+ADAPTED_COLOUR_SHARE = 0.4  # the learned half deserves more weight once it has seen real objects
 
 
 def fit_descriptor(
@@ -70,7 +71,10 @@ def fit_tracklets(run: Run, network: nn.Module, start: Description, tracklets: T
     device = resolve_device(run.device)
     pairs = TrackletPairs(tracklets, device)
     network = _for_training(network, device)
-    loss = halves_loss if start.architecture.network == PLUS.network else contrastive_loss
+    loss: Callable[..., Tensor] = contrastive_loss
+    if isinstance(network, PartsNet):
+        loss = halves_loss
+        network.colour_share.fill_(ADAPTED_COLOUR_SHARE)
 
     def next_loss() -> Tensor:
         crops, different = pairs.draw(run.batch)

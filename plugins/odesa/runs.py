@@ -9,11 +9,11 @@ from mottrack.errors import InputError
 
 # Steps and pairs per step. No number of steps means the paper's 20 epochs.
 SCHEDULES = {
-    "paper": {"full": (0, 512), "quick": (1000, 48)},
-    "plus": {"full": (8000, 256), "quick": (2000, 64)},
-    "adapt": {"full": (1000, 128), "quick": (300, 48)},
+    "paper": {"full": (0, 512), "quick": (700, 48)},
+    "plus": {"full": (8000, 256), "quick": (1000, 64)},
+    "adapt": {"full": (1000, 128), "quick": (250, 32)},
 }
-LEARNING_RATES = {"paper": 0.1, "plus": 3e-3, "adapt": 1e-3}
+LEARNING_RATES = {"paper": 0.1, "plus": 3e-3, "adapt": 2e-3}
 MAX_BATCH = 4096
 MAX_STEPS = 10_000_000
 

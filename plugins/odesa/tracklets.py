@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +18,8 @@ from mottrack.engine.protocol import inputs_of
 from mottrack.engine.sequence import track_sequence
 from mottrack.errors import InputError
 from mottrack.pipeline.detectors import detector_inputs
-from mottrack.pipeline.stages import cached_detections, cached_embeddings, cached_warps
+from mottrack.pipeline.posts import PostContext, apply_post
+from mottrack.pipeline.stages import cached_detections, cached_embeddings, cached_warps, no_boxes
 from mottrack.pipeline.trackers import create_tracker
 from mottrack.plugin.registry import Registry, load_registry
 from mottrack.progress import progress_bars
@@ -69,8 +71,9 @@ class TrackletFinder:
         crops, ids, numbers = (np.concatenate(column) for column in zip(*frames, strict=True))
         distinct, ids = np.unique(ids, return_inverse=True)
         log.info("Learning from %d crops of %d tracklets.", len(crops), len(distinct))
+        fps = fmean(sequence.fps for sequence in sequences) / stride
         footage = tuple(sequence.pictures.digest for sequence in sequences if sequence.pictures)
-        return Tracklets(crops, ids, numbers, tuple(sequence.name for sequence in sequences), footage)
+        return Tracklets(crops, ids, numbers, fps, tuple(sequence.name for sequence in sequences), footage)
 
     def track(self, sequence: Sequence) -> BoxTable:
         if self._detector:
@@ -78,7 +81,7 @@ class TrackletFinder:
         elif self._detections:
             boxes = sequence.view(read_detections(self._detections, sequence))[0]
         else:
-            boxes = sequence.public()
+            boxes = sequence.public() or no_boxes(sequence)
         tracker = create_tracker(
             self._tracker,
             fps=sequence.fps,
@@ -88,13 +91,16 @@ class TrackletFinder:
         )
         wanted = inputs_of(tracker)
         vectors = cached_embeddings(sequence, boxes, [self._embedder], self._device) if "embeddings" in wanted else None
-        return track_sequence(
+        tracks = track_sequence(
             tracker,
             boxes,
             embeddings=vectors[0] if vectors else None,
             warps=cached_warps(sequence) if "warp" in wanted else None,
             images=sequence.pictures if "image" in wanted else None,
         )
+        # Filled gaps are where a detector missed the object: the hardest views of it.
+        fill = self._registry.choose("post", "interpolate", {"max_gap_seconds": MAX_GAP_SECONDS})
+        return apply_post(fill, tracks, PostContext(sequence.fps, boxes))
 
     def _cut(self, sequences: list[Sequence], tables: list[BoxTable], stride: int) -> Iterator[tuple[NDArray, ...]]:
         """For each frame: its crops, and their tracklet and frame numbers, which count on across sequences."""

@@ -48,7 +48,7 @@ def odesa(
     split: Annotated[Literal["all", "train-half", "val-half"], "With --adapt: which frames to use."] = "all",
     detections: Annotated[Path | None, "With --adapt: detection files, in place of the data's own."] = None,
     detector: Annotated[str | None, "With --adapt: the SPEC of a detector to run instead."] = None,
-    tracker: Annotated[str, "With --adapt: the SPEC of the tracker that links the detections."] = "odesa",
+    tracker: Annotated[str, "With --adapt: the SPEC of the tracker that links the detections."] = "auto",
     schedule: Schedule = "full",
     steps: Steps = None,
     batch: Batch = None,

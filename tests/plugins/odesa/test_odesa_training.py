@@ -131,7 +131,7 @@ def test_positives_share_a_tracklet_and_negatives_were_in_view_together():
     ids, frames = np.array([0, 1, 0, 1, 1, 2, 2]), np.array([0, 0, 1, 1, 2, 3, 4])
     crops = np.broadcast_to(200 * np.eye(3, dtype=np.uint8)[ids, None, None], (7, 16, 16, 3)).copy()
     torch.manual_seed(0)
-    drawn, different = TrackletPairs(Tracklets(crops, ids, frames, (), ()), "cpu").draw(32)
+    drawn, different = TrackletPairs(Tracklets(crops, ids, frames, 1, (), ()), "cpu").draw(32)
     anchors, positives = drawn[..., 7:9, 7:9].mean(dim=(2, 3)).argmax(dim=1).chunk(2)
     assert anchors.tolist() == positives.tolist() and set(anchors.tolist()) == {0, 1, 2}
     assert torch.equal(different, anchors[:, None] + anchors == 1)
