@@ -139,11 +139,17 @@ def matrix_iou(pairs: Pairs) -> Values:
     return 1 - shared / ((a[:, 2:] - a[:, :2]).prod(axis=1) + (b[:, 2:] - b[:, :2]).prod(axis=1) - shared)
 
 
+@declare_cost(disjoint=1.0)
+def called_matrix_iou(pairs: Pairs) -> Values:
+    return np.asarray(matrix_iou(pairs))
+
+
 PLUGIN_COSTS = {
     "`pairs.iou` plus a height term": height_aware_iou,
     "IoU from coordinates, `disjoint=1`": declare_cost(disjoint=1.0)(elementwise_iou),
     "`np.asarray(pairs.iou)`, `disjoint=1`": called_iou,
     "IoU from (N, 4) matrices, `disjoint=1`": matrix_iou,
+    "the same inside `np.asarray`": called_matrix_iou,
 }
 
 

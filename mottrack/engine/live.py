@@ -46,7 +46,12 @@ class Live:
     @property
     def boxes(self) -> Array:
         """(N, 4) x1, y1, x2, y2."""
-        return np.stack((self.x1, self.y1, self.x2, self.y2), axis=1)
+        first, state = self._symbol.x1, self._machine.state
+        if first.operation is Op.SCENE:
+            return np.stack((self.x1, self.y1, self.x2, self.y2), axis=1)
+        side, records = ("track", state.tracks) if first.operation is Op.TRACK else ("detection", state.detections)
+        columns = records.view(np.float64).reshape(len(records), -1)
+        return columns[:, first.a : first.a + 4].take(self._owners(side), axis=0)
 
     @property
     def embedding(self) -> Array:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from mottrack.engine.columns import Columns
 from mottrack.engine.formula import Formula
 from mottrack.engine.kernels import layout
 from mottrack.engine.kernels.operations import Op
@@ -38,10 +39,11 @@ def _noted(value: Formula, note: str) -> Values:
 
 
 class Box:
-    """A box in pixels. In a function that is called with arrays, ``boxes`` gives all four corners as (N, 4)."""
+    """A box in pixels."""
 
     def __init__(self, source: Op, field: str) -> None:
         self.x1, self.y1, self.x2, self.y2 = (_read(source, f"{field}.{name}") for name in ("x1", "y1", "x2", "y2"))
+        self.boxes: Values = Columns((self.x1, self.y1, self.x2, self.y2))  # (N, 4)
         self.width, self.height = self.x2 - self.x1, self.y2 - self.y1
         self.center_x, self.center_y = (self.x1 + self.x2) / 2, (self.y1 + self.y2) / 2
         self.area = self.width * self.height

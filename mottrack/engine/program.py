@@ -132,7 +132,9 @@ class Program:
         terms = stage.cost if isinstance(stage.cost, tuple) else (Term(stage.cost, _name_of(stage.cost)),)
         costs, limits = [], []
         for term in terms:
-            cost: Any = Formula(Op.CHECK, trace(term.cost, self._pairs, term.name), note=term.name)
+            floor = declared(term.cost, "disjoint")
+            values = trace(term.cost, self._pairs, term.name)
+            cost: Any = Formula(Op.CHECK, values, x=-math.inf if floor is None else floor, note=term.name)
             limit: Any = stage.limit if term.limit is None else term.limit
             if not callable(limit) and not math.isfinite(limit):
                 raise InputError(f"The limit of the {term.name} must be finite.")

@@ -71,10 +71,8 @@ def _bounds_outside(window: Window, part: Formula, inputs: list[Interval]) -> In
             return part.x, part.x
         case Op.IOU:
             return 0.0, 0.0
-        case Op.CHECK:
-            return a_low, a_high
-        case Op.CALL if (floor := declared(part.note.function, "disjoint")) is not None:
-            return floor, math.inf
+        case Op.CHECK:  # a whole cost, with the floor that it declares
+            return max(a_low, part.x), max(a_high, part.x)
         case Op.ADD:
             return _or_any(a_low + b_low, a_high + b_high)
         case Op.SUBTRACT:

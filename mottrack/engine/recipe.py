@@ -23,8 +23,8 @@ def declare_cost(
 
     Args:
         limit: Its default limit. A function here gets the pairs and the cost's options.
-        disjoint: A value that it never goes below for boxes that do not overlap. Lets the engine skip such pairs
-            for a cost that it cannot compile; for the others it works this out.
+        disjoint: A value that it never goes below for boxes that do not overlap. Lets the engine skip such pairs.
+            It works this out itself for a compiled cost that is built on ``pairs.iou`` and its relatives.
         appearance: It cannot work without embeddings.
     """
 

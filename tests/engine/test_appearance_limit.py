@@ -25,7 +25,7 @@ def limits(tracker, frames):
 
 
 @pytest.mark.parametrize("spread", [0.1, 30])
-@pytest.mark.parametrize(("name", "rate"), zip(USERS, [0.05, 0.01, 0.2, 0.05], strict=True))
+@pytest.mark.parametrize(("name", "rate"), list(zip(USERS, [0.05, 0.01, 0.2, 0.05], strict=True)))
 def test_the_false_accept_rate_holds_whatever_the_range(name, spread, rate):
     rng = np.random.default_rng(0)
     tracker = mottrack.create_tracker(name, false_accept_rate=rate)
