@@ -102,7 +102,7 @@ def measure(sequences: list[Sequence], tables: list[BoxTable]) -> dict[str, floa
 
 
 @click.command(help=__doc__)
-@click.option("--steps", default=800, show_default=True, help="Of training, on one picture each.")
+@click.option("--steps", default=500, show_default=True, help="Of training, on one picture each.")
 @click.option("--sequences", "count", default=2, show_default=True, help="To measure on.")
 def main(steps: int, count: int) -> None:
     unseen = open_data(f"demo:seed=0,sequences={count}")

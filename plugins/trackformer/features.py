@@ -16,6 +16,7 @@ from torch.nn.utils.fusion import fuse_conv_bn_weights
 from mottrack.data.files import cache_folder, write_atomically
 from mottrack.data.pictures import Picture
 from mottrack.devices import upload
+from mottrack.errors import InputError
 from mottrack_plugins.trackformer.network import Features, TrackingNetwork
 
 _VERSION = 1  # raise it when `TrackingNetwork.encode` changes
@@ -59,6 +60,8 @@ class FrozenEncoder:
 
     @torch.no_grad()
     def _compute(self, image: Picture) -> Features:
+        if image.dtype != np.uint8 or image.shape[2:] != (3,) or not image.size:
+            raise InputError(f"A picture must be (H, W, 3) uint8 RGB, not {image.shape} {image.dtype}.")
         return [level.half().contiguous() for level in self._fused.encode(upload(image, str(self.network.device)))]
 
     def _path(self, image: Picture) -> Path:

@@ -43,7 +43,8 @@ def from_sequences(sequences: Iterable[Sequence]) -> Source:
             indices = {k: classes.setdefault(sequence.class_names[k], len(classes)) for k in sequence.scored_classes}
             truth = sequence.scored_truth()
             labels = np.array([indices[label] for label in truth.labels.tolist()], np.int64)
-            footage[sequence.pictures.digest] = sequence.pictures, replace(truth, labels=labels)
+            _, ids = np.unique(np.column_stack([labels, truth.ids]), axis=0, return_inverse=True)  # distinct by class
+            footage[sequence.pictures.digest] = sequence.pictures, replace(truth, labels=labels, ids=ids.ravel())
             frames = sequence.source_frames
             used.append(f"{sequence.name} (frames {frames[0] + 1}-{frames[-1] + 1})")
     if not any(len(truth) for _, truth in footage.values()):

@@ -111,6 +111,12 @@ def test_the_cache_follows_the_picture_and_the_encoder_but_not_the_decoder(detec
     assert FrozenEncoder(start_network(str(detectors["plain"]), ("car",), 48, 96)).store(IMAGE) != path
 
 
+@pytest.mark.parametrize("image", [IMAGE / 255, IMAGE[..., 0], IMAGE[:0]])
+def test_only_rgb_bytes_are_pictures(image):
+    with pytest.raises(InputError, match="uint8 RGB"):
+        FrozenEncoder(None).encode(image)
+
+
 def test_other_models_are_refused(tmp_path):
     transformers.ResNetConfig().save_pretrained(tmp_path)
     with pytest.raises(InputError, match="neither a DETR"):
