@@ -40,10 +40,10 @@ class Embedder:
         numerics(device)  # refuses a mistyped device, even for a plugin that takes none
         self.choice = choice
         self.model = choice.create(device=device)
-        size = getattr(self.model, "input_size", None)
-        if np.shape(size) != (2,) or np.min(size) < 1 or not callable(getattr(self.model, "encode", None)):
+        size = np.asarray(getattr(self.model, "input_size", ()))
+        if size.shape != (2,) or size.min() < 1 or not callable(getattr(self.model, "encode", None)):
             raise self._broken("must have input_size = (height, width) and encode(crops)")
-        self.input_size = (int(self.model.input_size[0]), int(self.model.input_size[1]))
+        self.input_size = (int(size[0]), int(size[1]))
         self.crop_device: str | None = getattr(self.model, "crop_device", None)
         self.batcher = Batcher(getattr(self.model, "batch_size", 64))
         self.seconds = 0.0

@@ -87,7 +87,8 @@ def inspect(
         for choice, used, measure in zip(choices, weights, measures, strict=True)
     ]
     _add_probes(rows, choices, labelled, samples, seed, device)
-    settings = {"data": str(data) if isinstance(data, str | Path) else None, "split": split, "classes": classes}
+    source = str(data) if isinstance(data, str | Path) else None
+    settings: dict[str, Any] = {"data": source, "split": split, "classes": classes}
     settings |= {"min_visibility": min_visibility, "max_boxes": max_boxes, "samples": samples, "seed": seed}
     inspection = Inspection(
         {

@@ -23,7 +23,7 @@ def rank1(table: BoxTable, vectors: Vectors, gap: int, every_frame: bool = False
     Returns:
         Hits and trials.
     """
-    visible = vectors.any(axis=1)
+    visible = np.asarray(vectors.any(axis=1))
     table, vectors = table.select(visible), vectors[visible]
     hits = trials = 0
     for frame in range(0, table.length - gap, 1 if every_frame else gap):

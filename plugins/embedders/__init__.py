@@ -1,11 +1,12 @@
 """Announces the built-in embedders."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from mottrack import Entry, hookimpl
 
 
-def _network(name: str, target: str, weights: str, summary: str, reference: str, **rest: str) -> Entry:
+def _network(name: str, target: str, weights: str, summary: str, reference: str, **rest: Any) -> Entry:
     return Entry(
         name,
         f"{__name__}.{target}",
@@ -13,7 +14,7 @@ def _network(name: str, target: str, weights: str, summary: str, reference: str,
         reference,
         needs=("pictures", "weights"),
         weights=f"{__name__}.{weights}",
-        **rest,  # type: ignore[arg-type]
+        **rest,
     )
 
 

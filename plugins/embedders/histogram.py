@@ -42,7 +42,7 @@ class Histogram:
         return np.sqrt(counts.reshape(len(crops), -1), dtype=np.float32)
 
 
-def _hsv(rgb: NDArray[np.uint8]) -> tuple[NDArray[np.float32], ...]:
+def _hsv(rgb: NDArray[np.uint8]) -> tuple[NDArray[np.floating], ...]:
     """Hue, saturation and value in 0..1. OpenCV would make this embedder need libGL."""
     red, green, blue = (rgb[..., channel].astype(np.float32) for channel in range(3))
     value = np.maximum(np.maximum(red, green), blue)

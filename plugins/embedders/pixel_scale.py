@@ -12,7 +12,7 @@ class PixelScale(NamedTuple):
     mean: tuple[float, ...]
     std: tuple[float, ...]
 
-    def factors(self) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    def factors(self) -> tuple[NDArray[np.floating], NDArray[np.floating]]:
         """The (C, 1, 1) gain and offset that make this ``level * gain - offset``."""
         mean, std = (np.array(values, np.float32).reshape(-1, 1, 1) for values in self)
         return 1 / (255 * std), mean / std

@@ -41,7 +41,7 @@ def timm(
     from mottrack_plugins.embedders.checkpoints import load_strictly, read_state
     from mottrack_plugins.embedders.torch_encoder import TorchEncoder
 
-    sized = {"img_size": size} if config["fixed_input_size"] else {}
+    sized: dict[str, Any] = {"img_size": size} if config["fixed_input_size"] else {}
     backbone = create_model(_name(model), pretrained=False, num_classes=0, **sized)
     state = read_state(file)
     # timm's own step between file and model: it renames older weights and resamples position embeddings.
