@@ -93,5 +93,5 @@ class FrozenEncoder:
                         convolution.weight, convolution.bias, mean, variance, _FROZEN_NORM_EPSILON, scale, shift
                     )
                     parent.set_submodule(name, nn.Identity())
-        network.backbone.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        network.backbone.to(memory_format=torch.channels_last)
         return network
