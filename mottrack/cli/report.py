@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from mottrack.cli.options import plugin_option, sequences_option
+from mottrack.cli.score import class_map_option, shift_option
 
 
 @click.command("report")
@@ -19,6 +20,9 @@ from mottrack.cli.options import plugin_option, sequences_option
 @click.option("--data", metavar="DATA", help="The data to score outside results on.  [default: the first run's]")
 @sequences_option
 @click.option("--split", type=click.Choice(["all", "train-half", "val-half"]), help="[default: the first run's]")
+@click.option("--whole-results", is_flag=True, help="Outside results cover whole sequences: split them too.")
+@shift_option
+@class_map_option
 @click.option("--same-detections", is_flag=True, help="Outside results used the run's detections: rank them together.")
 @click.option("--figures", multiple=True, type=click.Choice(["svg", "pdf", "png"]), help="Also save each chart.")
 @click.option("--video", nargs=2, metavar="ID ID", help="Also make a video of two rows, named as in tracks/.")

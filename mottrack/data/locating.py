@@ -35,6 +35,8 @@ def find_file(path: str | Path, sequence: Sequence) -> Path:
                 return yolo
     if yolo := next((place for place in (path / "labels", path) if _is_yolo(place)), None):
         return yolo
+    if (path / "leaderboard.json").is_file():
+        raise InputError(f"{path} is a run. Its result files are in the folders of {path / 'tracks'}.")
     raise MissingFileError(
         f"{path} has no file for the sequence {sequence.name}: expected {sequence.file_name}. An empty file stands "
         "for no boxes."

@@ -70,6 +70,8 @@ def _advice(rows: Rows, sequence: Sequence, first: int) -> str:
         return "If the file covers the whole sequence, use --whole-results."
     shift = first - low if low < first else first + sequence.length - 1 - high
     longer = " If the sequence is longer than its labels show, give --length." if sequence.length_inferred else ""
+    if len(rows) and np.ptp(rows.frames) >= sequence.length:
+        return f"No shift makes it fit: is it the file of {sequence.name}?{longer}"
     return (
         f"If the file counts frames from {first - shift:.0f}, use --shift-frames {shift:.0f}.{longer * int(shift < 0)}"
     )

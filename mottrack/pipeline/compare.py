@@ -11,7 +11,7 @@ from typing import Any
 
 from mottrack.pipeline.digests import digest
 from mottrack.pipeline.executors import Executor, open_executor
-from mottrack.pipeline.experiment import Experiment, make_experiment
+from mottrack.pipeline.experiment import REPEAT_FILE, Experiment, make_experiment
 from mottrack.pipeline.gallery import build_gallery
 from mottrack.pipeline.jobs import Outcome, run_job
 from mottrack.pipeline.plan import Plan, make_plan
@@ -28,7 +28,6 @@ log = logging.getLogger(__name__)
 
 Finished = tuple[Result, int, Outcome | Failure]  # with the position of its sequence
 
-REPEAT_FILE = "repeat.toml"
 _RECORDS = ("leaderboard.json", "leaderboard.md", "leaderboard.csv", "run.json", "report.html", REPEAT_FILE)
 
 
@@ -125,6 +124,5 @@ def _save(board: Leaderboard, plan: Plan, folder: RunFolder) -> None:
         board.run["repeat"] = shlex.join(["mottrack", "compare", str(folder.path / REPEAT_FILE)])
         board.run["command"] = board.run["command"] or board.run["repeat"]
     board.gallery = build_gallery(board.rows, plan.sequences)
-    board.save(folder.staging)
+    board.save(folder.path, folder.staging)
     folder.publish()
-    board.folder = folder.path

@@ -18,6 +18,7 @@ from mottrack.errors import InputError, suggest
 from mottrack.plugin.spec import format_spec, parse_spec
 
 FORMAT = 1
+REPEAT_FILE = "repeat.toml"
 _PRACTICAL = ("jobs", "scheduler", "out", "file")  # where and how it runs, which changes no result
 CAMERAS = ("flow", "ecc", "none")
 
@@ -120,7 +121,8 @@ def is_experiment_file(data: Any) -> bool:
 def default_folder(data: str) -> Path:
     """Where the command line writes without ``--out``."""
     path = Path(data).resolve()
-    return Path("runs", safe_name(path.stem if path.is_file() else path.name)).absolute()
+    name = path.stem if path.is_file() else path.name
+    return Path("runs", safe_name(f"{path.parent.name}-{name}" if path.name == REPEAT_FILE else name)).absolute()
 
 
 def locate(spec: str, folder: Path) -> str:

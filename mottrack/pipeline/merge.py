@@ -2,8 +2,7 @@
 
 import json
 import logging
-import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -20,16 +19,19 @@ from mottrack.scoring.statistics import rank_rows
 
 log = logging.getLogger(__name__)
 
-_DATA_OPTIONS = ("data", "sequences", "split", "fps", "protocol")
+_DATA_OPTIONS = ("data", "sequences", "split", "fps", "protocol", "length")
 _DETECTION_FIELDS = ("group", "detections", "protocol")
 
 
 def merge_runs(
-    paths: Iterable[str | Path],
+    paths: str | Path | Iterable[str | Path],
     *,
     data: str | Path | None = None,
-    sequences: Iterable[str] = (),
+    sequences: str | Iterable[str] = (),
     split: str | None = None,
+    whole_results: bool = False,
+    shift_frames: int = 0,
+    class_map: str | None = None,
     same_detections: bool = False,
     gallery: bool = True,
     plugins: Iterable[str | Path] = (),
@@ -39,21 +41,30 @@ def merge_runs(
     Args:
         paths: Folders that `compare` wrote, and folders of result files from anywhere else.
         data: What outside results are scored against, and where pictures come from. By default, the runs' own data.
-        sequences: With `split`, selects from the data. By default, as the first run did.
+        sequences: With `split`, selects what outside results are scored on. By default, as the first run did.
+        whole_results: With `shift_frames` and `class_map`, says how to read outside results, as for `score`.
         same_detections: The outside results were made online from the first run's detections, so rank them together.
         gallery: Whether to include the identity switches, which show crops of the footage.
         plugins: Dataset plugins to open the data with. Those that a run's record names are never run.
     """
-    named = short_names([_folder(Path(path).expanduser()) for path in paths])
+    paths = [paths] if isinstance(paths, str | Path) else paths
+    named = short_names([run_or_results(path) for path in paths])
     runs = {name: Leaderboard.load(path) for name, path in named.items() if (path / "leaderboard.json").exists()}
     outside = {name: path for name, path in named.items() if name not in runs}
-    given = {"data": data and str(data), "sequences": list(sequences), "split": split}
-    given = {key: value for key, value in given.items() if value}
+    moved = {"data": str(data)} if data else {}
+    selection = {"sequences": [sequences] if isinstance(sequences, str) else list(sequences), "split": split}
+    selection = {key: value for key, value in selection.items() if value}
+    reading = {"whole": whole_results, "shift": shift_frames, "class_map": class_map}
+    if not outside and (selection or any(reading.values())):
+        raise InputError(
+            "A run keeps the scores that it has. --sequences, --split, --whole-results, --shift-frames and --class-map "
+            "apply to outside results, and none are given."
+        )
     rows, cards, described = [], [], []
     seconds: dict[str, Any] = {}
     for name, board in runs.items():
         parts = board.run.get("runs") or [board.run | {"name": name}]  # a merged report holds several
-        described += [part | {"experiment": part.get("experiment", {}) | given} for part in parts]
+        described += [part | {"experiment": part.get("experiment", {}) | moved} for part in parts]
         seconds |= {f"{name}/{key}": value for key, value in board.run.get("seconds", {}).items()}
         cards += _adopt(board, name, named[name])
         rows += board.rows
@@ -61,12 +72,13 @@ def merge_runs(
     run["notes"] = list(dict.fromkeys(note for one in described for note in one.get("notes", ())))
     opened: dict[str, list[Sequence]] = {}
     if outside:
-        settings = described[0]["experiment"] if described else given
+        settings = (described[0]["experiment"] if described else moved) | selection
         if not settings.get("data"):
-            raise InputError(f"{next(iter(outside.values()))} has no leaderboard.json. To score it, give --data DATA.")
+            raise InputError(f"{next(iter(outside.values()))} is not a run. To score it as results, give --data DATA.")
         described += [{"name": name, "experiment": settings, "results": str(path)} for name, path in outside.items()]
         opened[_data_key(settings)] = open_run_data(settings, run["plugins"])
-        rows += _score_outside(outside, opened[_data_key(settings)], rows, same_detections)
+        scored = score_rows(opened[_data_key(settings)], outside, with_evidence=True, **reading)
+        rows += _place_outside(scored, rows, same_detections)
         if runs and not same_detections:
             run["notes"].append("Outside results are ranked apart, since their detections are unknown.")
     board = Leaderboard(rank_rows(_without_repeats(rows)), run, ".")
@@ -83,28 +95,17 @@ def open_run_data(settings: dict[str, Any], plugins: Iterable[str] = ()) -> list
     return open_data(registry=load_registry(plugins), needs_pictures=False, **options)
 
 
-def relocate(board: Leaderboard, folder: Path) -> None:
-    """Make the paths of the tracks relative to `folder`, where the leaderboard is about to be saved."""
-    _move_tracks(board, lambda tracks: Path(os.path.relpath((board.folder or Path()) / tracks, folder)).as_posix())
-    board.folder = folder
-
-
-def _folder(path: Path) -> Path:
+def run_or_results(path: str | Path) -> Path:
+    """A run's leaderboard or page stands for its folder."""
+    path = Path(path).expanduser()
     if not path.exists():
         raise InputError(f"{path} does not exist.")
-    return path.parent if path.name == "leaderboard.json" else path
-
-
-def _move_tracks(board: Leaderboard, move: Callable[[str], str]) -> None:
-    for row in board.rows:
-        row["tracks"] = row.get("tracks") and move(row["tracks"])
-    for card in board.gallery:
-        card.update(made_by=move(card["made_by"]), avoided_by=list(map(move, card["avoided_by"])))
+    return path.parent if path.name in ("leaderboard.json", "report.html") else path
 
 
 def _adopt(board: Leaderboard, name: str, folder: Path) -> list[dict[str, Any]]:
     """Give a run's rows names that stay unique among other runs' rows. Returns its gallery."""
-    _move_tracks(board, lambda tracks: (folder / tracks).as_posix())
+    board.move_tracks(lambda tracks: (folder / tracks).as_posix())
     # Curves join rows of one origin: the digests of detections differ from stride to stride.
     origin = digest([board.run.get("experiment", {}).get(key) for key in ("split", "detections", "detector")])
     for row in board.rows:
@@ -112,13 +113,16 @@ def _adopt(board: Leaderboard, name: str, folder: Path) -> list[dict[str, Any]]:
     return board.gallery
 
 
-def _score_outside(results: dict[str, Path], sequences: list[Sequence], known: list[Row], same: bool) -> list[Row]:
+def _place_outside(rows: list[Row], known: list[Row], same: bool) -> list[Row]:
+    """Put outside results in the table of the `known` rows with the same labels, and if `same` in their ranking."""
+
     def labels(row: Row) -> tuple[Any, ...]:
         parts = row["sequences"].items()
         return row["class"], row.get("rules"), {name: part.get("evidence", {}).get("truth") for name, part in parts}
 
     plain = [row for row in known if is_scored(row) and not row.get("offline") and not row.get("degradation")]
-    rows = score_rows(sequences, results, with_evidence=True)
+    # Sharing the detections says nothing of a public filter, nor of a tracker that finds its own boxes.
+    plain.sort(key=lambda row: (not row.get("detections"), bool(row.get("public_filter"))))
     for row in rows:
         twin = next((other for other in plain if labels(other) == labels(row)), None)
         row.update(id=row["tracker"], source=row["tracker"], stride=1, protocol="outside", data=twin and twin["data"])

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from mottrack.data.files import safe_name, write_atomically
 from mottrack.errors import InputError
-from mottrack.pipeline.merge import relocate
+from mottrack.pipeline.merge import run_or_results
 from mottrack.pipeline.run_folder import open_run_folder
 from mottrack.report.leaderboard import Leaderboard
 
@@ -24,6 +24,7 @@ def write_report(
 
     A single run gets a new page in its own folder by default, and keeps its records.
     """
+    inputs = [run_or_results(path) for path in inputs]
     runs = [path.resolve() for path in inputs if (path / "leaderboard.json").exists()]
     if len(inputs) == 1 and runs and (out is None or out.resolve() in runs):
         out = inputs[0] / "report.html"
@@ -37,10 +38,8 @@ def write_report(
         return [out, *extras]
     with open_run_folder(out) as folder:
         extras = _write_extras(board, folder.staging, figures, video, sequence)
-        relocate(board, out)
-        board.save(folder.staging)
+        board.save(out, folder.staging)
         folder.publish()
-    board.folder = out
     return [out / "report.html", *(out / path.relative_to(folder.staging) for path in extras)]
 
 

@@ -93,9 +93,9 @@ def _installed() -> Registry:
     return Registry()
 
 
-def load_registry(files: Iterable[str | Path] = ()) -> Registry:
+def load_registry(files: str | Path | Iterable[str | Path] = ()) -> Registry:
     """The registry for these plugin files. Files are read afresh, so that an edit is never missed."""
-    files = tuple(files)
+    files = (files,) if isinstance(files, str | Path) else tuple(files)
     return Registry(files) if files else _installed()
 
 

@@ -2,7 +2,8 @@
 
 import json
 import math
-from collections.abc import Iterator
+import os
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Self
 
@@ -151,8 +152,20 @@ class Leaderboard:
 
         return save_figures(self, Path(folder), file_format)
 
-    def save(self, folder: str | Path) -> None:
-        """Write the records, the tables and ``report.html``."""
+    def move_tracks(self, move: Callable[[str], str]) -> None:
+        """Rewrite each path of a folder of tracks."""
+        for row in self.rows:
+            row["tracks"] = row.get("tracks") and move(row["tracks"])
+        for card in self.gallery:
+            card.update(made_by=move(card["made_by"]), avoided_by=list(map(move, card["avoided_by"])))
+
+    def save(self, folder: str | Path, staging: Path | None = None) -> None:
+        """Write the records, the tables and ``report.html``. The tracks stay where they are, and the rows point there.
+
+        With `staging`, the files are written there, for the caller to move into `folder`.
+        """
+        if (home := self.folder) is not None:
+            self.move_tracks(lambda tracks: Path(os.path.relpath(home / tracks, folder)).as_posix())
         self.folder = Path(folder)
         evidence = {
             _evidence_key(row): {
@@ -171,7 +184,7 @@ class Leaderboard:
             "report.html": self.to_html,
         }
         for name, render in files.items():
-            with write_atomically(self.folder / name) as temporary:
+            with write_atomically((staging or self.folder) / name) as temporary:
                 temporary.write_text(render(), encoding="utf-8", errors="backslashreplace", newline="")
 
 

@@ -18,6 +18,11 @@ def diagnose(sequence: Sequence, table: BoxTable) -> str | None:
     if not sequence.has_truth or not len(table):
         return None
     filled = np.flatnonzero(np.diff(table.offsets))
+    if _stops_halfway(sequence, filled[-1] + 1):
+        return (
+            f"{sequence.name}: the boxes stop after {filled[-1] + 1} of {sequence.length} frames, but not the labels. "
+            "Results that were made with --split or --stride must be scored with the same."
+        )
     frames = range(filled[0], filled[-1] + 1, max(1, len(filled) // _SAMPLE_FRAMES))
     truth, sample = take_frames(sequence.truth(), frames)[0], take_frames(table, frames)[0]
     if not len(truth) or not len(sample) or (fit := _fit(truth, sample)) > _GOOD_FIT:
@@ -30,6 +35,13 @@ def diagnose(sequence: Sequence, table: BoxTable) -> str | None:
     if fit < 0.1:
         return f"{sequence.name}: the boxes hardly touch the ground truth. Are they for this sequence and its scale?"
     return None
+
+
+def _stops_halfway(sequence: Sequence, frames: int) -> bool:
+    """Whether the boxes end by the middle, while over a quarter of the labels are still to come."""
+    offsets = sequence.truth().offsets
+    early = sequence.length >= _SAMPLE_FRAMES and frames <= sequence.length // 2 + 1
+    return bool(early and offsets[frames] < 0.75 * offsets[-1])
 
 
 def _fit(truth: BoxTable, table: BoxTable) -> float:

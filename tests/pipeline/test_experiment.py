@@ -6,7 +6,7 @@ import pytest
 
 from mottrack.cli.compare import command
 from mottrack.errors import InputError
-from mottrack.pipeline.experiment import Experiment, locate, make_experiment
+from mottrack.pipeline.experiment import Experiment, default_folder, locate, make_experiment
 
 TEXT = """\
 format = 1
@@ -88,3 +88,9 @@ def test_any_damage_gives_an_experiment_or_an_input_error(file):
         except InputError:
             outcomes.add(InputError)
     assert outcomes == {Experiment, InputError}
+
+
+def test_repeats_of_different_runs_go_to_different_folders(tmp_path):
+    (tmp_path / "first").mkdir()
+    (tmp_path / "first/repeat.toml").touch()
+    assert default_folder(str(tmp_path / "first/repeat.toml")).name == "first-repeat"

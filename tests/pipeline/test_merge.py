@@ -130,3 +130,47 @@ def test_a_video_shows_two_rows_side_by_side(runs, tmp_path):
     assert 0 < (np.abs(left - right) > 60).mean() < 0.1
     result = CliRunner().invoke(main, ["report", str(runs / "two"), "--video", "sort", "sort@stride=2"])
     assert result.exit_code == 1 and "same data and stride" in result.output
+
+
+def test_whole_outside_results_join_a_run_on_a_split(runs, tmp_path):
+    mottrack.compare("demo", trackers=["sort"], split="val-half", out=tmp_path / "half", **DEMO)
+    with pytest.raises(InputError, match="--whole-results"):
+        merge_runs([tmp_path / "half", runs / "theirs"])
+    report(tmp_path / "half", runs / "theirs", "--whole-results", "--same-detections", "--out", tmp_path / "all")
+    theirs = next(row for row in people(Leaderboard.load(tmp_path / "all")) if row["tracker"] == "theirs")
+    alone = mottrack.score("demo", runs / "theirs", sequences="demo-1", split="val-half", whole_results=True)
+    assert theirs["HOTA"] == pytest.approx(people(alone)[0]["HOTA"])
+
+
+def test_a_split_is_for_outside_results_and_never_relabels_a_run(runs):
+    with pytest.raises(InputError, match="outside results"):
+        merge_runs(runs / "one", split="val-half")
+    board = merge_runs([runs / "one", runs / "theirs"], sequences="demo-1", split="val-half", whole_results=True)
+    assert [run["experiment"]["split"] for run in board.run["runs"]] == ["all", "val-half"]
+
+
+def test_vouched_results_join_the_rows_without_a_public_filter(runs, tmp_path):
+    options = {"detector": "oracle", "public_filters": ["iou", "none"]}
+    mottrack.compare("demo", trackers=["sort"], out=tmp_path / "gated", **options, **DEMO)
+    board = merge_runs([tmp_path / "gated", runs / "theirs"], same_detections=True, gallery=False)
+    assert {row["protocol"] for row in board if row["tracker"] == "theirs"} == {"private"}
+
+
+def test_outside_results_are_scored_at_the_length_of_the_run(tmp_path):
+    (tmp_path / "gt.txt").write_text("1,1,10,10,20,40,1\n2,1,10,10,20,40,1\n")
+    (tmp_path / "theirs.txt").write_text("1,1,10,10,20,40,1\n5,1,10,10,20,40,1\n")
+    options = {"detections": tmp_path / "theirs.txt", "trackers": ["sort"], "length": 5, "jobs": 0}
+    mottrack.compare(tmp_path / "gt.txt", out=tmp_path / "run", **options)
+    board = merge_runs([tmp_path / "run", tmp_path / "theirs.txt"], same_detections=True)
+    assert len({row["ranking"] for row in board}) == 1
+
+
+def test_a_board_saved_elsewhere_still_points_to_its_tracks(runs, tmp_path):
+    for name, board in (("merged", merge_runs(runs / "one/report.html")), ("copy", Leaderboard.load(runs / "one"))):
+        board.save(tmp_path / name)
+        assert all((tmp_path / name / row["tracks"]).is_dir() for row in Leaderboard.load(tmp_path / name))
+
+
+def test_a_run_given_as_results_is_named_as_one(runs):
+    with pytest.raises(InputError, match="is a run"):
+        mottrack.score("demo", runs / "one")

@@ -251,3 +251,14 @@ def test_kitti_forgives_sitting_people_under_both_names(score, sitting):
     )
     assert board.keys() == {"car", "pedestrian"}
     assert (board["pedestrian"]["TP"], board["pedestrian"]["FP"], board["pedestrian"]["IDSW_devkit"]) == (1, 0, 0)
+
+
+def test_no_shift_is_advised_for_a_file_longer_than_the_sequence(score):
+    with pytest.raises(InputError, match=r"No shift makes it fit.*--length"):
+        score(TRUTH, rows("1", range(1, 10)))
+
+
+@pytest.mark.parametrize(("last", "warned"), [(20, True), (30, False)])
+def test_results_that_stop_halfway_are_pointed_out(score, caplog, last, warned):
+    assert score(rows("1,1,1", range(1, 41)), rows("1", range(1, last + 1)))["object"]["FN"] == 40 - last
+    assert ("--split or --stride" in caplog.text) == warned
