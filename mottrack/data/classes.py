@@ -90,7 +90,14 @@ def predicted_labels(rows: Rows, sequence: Sequence, class_map: str | None = Non
     values, indices = distinct_classes(rows)
     if class_map is not None:
         mapping = _parse_class_map(class_map, names)
-        return np.array([mapping.get(_plain(value), UNKNOWN) for value in values])[indices]
+        labels = np.array([mapping.get(_plain(value), UNKNOWN) for value in values])
+        if (labels == UNKNOWN).all():
+            problem = f"{rows.path} has the classes {', '.join(map(str, values[:20]))}, and --class-map lists none"
+            # One video may well lack the listed classes, but numbers can never stand for names.
+            if all(source.removeprefix("-").isdecimal() != numbered for source in mapping):
+                raise InputError(f"{problem}. Write it as FILE_CLASS=DATA_CLASS, with the file's own on the left.")
+            log.warning("%s, so all its boxes are left out.", problem)
+        return labels[indices]
     if numbered:
         rows.refuse(rows.classes < 0, "the class is negative, where other rows have one.")
     if not names:

@@ -54,7 +54,7 @@ def merge_runs(
     moved = {"data": str(data)} if data else {}
     selection = {"sequences": [sequences] if isinstance(sequences, str) else list(sequences), "split": split}
     selection = {key: value for key, value in selection.items() if value}
-    reading = {"whole": whole_results, "shift": shift_frames, "class_map": class_map}
+    reading: dict[str, Any] = {"whole": whole_results, "shift": shift_frames, "class_map": class_map}
     if not outside and (selection or any(reading.values())):
         raise InputError(
             "A run keeps the scores that it has. --sequences, --split, --whole-results, --shift-frames and --class-map "

@@ -44,9 +44,11 @@ class Registry:
         for file in self.files:
             if not file.is_file():
                 raise InputError(f"The plugin file {file} does not exist.")
-            self._add(str(file), partial(_import_file, file))
+            if self._add(str(file), partial(_import_file, file)) == []:
+                log.warning("The plugin %s announces nothing. Does each hook have @mottrack.hookimpl?", file)
 
-    def _add(self, provider: str, load: Callable[[], object]) -> None:
+    def _add(self, provider: str, load: Callable[[], object]) -> list[Component] | None:
+        """Returns what the plugin announces, or None if it is broken."""
         manager = pluggy.PluginManager("mottrack")
         manager.add_hookspecs(hooks)
         try:
@@ -63,9 +65,10 @@ class Registry:
         except (Exception, SystemExit) as error:
             self.broken.append(f"The plugin {provider} is broken and was skipped: {type(error).__name__}: {error}")
             log.warning("%s", self.broken[-1])
-            return
+            return None
         for component in found:
             self._components[component.kind, component.entry.name].append(component)
+        return found
 
     def components(self, kind: str | None = None) -> list[Component]:
         """Every component, or those of one kind. Names that clash appear once per provider."""
@@ -105,5 +108,12 @@ def _import_file(file: Path) -> ModuleType:
     module.__file__ = str(file)
     sys.modules[name] = module
     # Compiled from source, since Python's bytecode cache misses a same-size edit within one second.
-    exec(compile(file.read_bytes(), file, "exec"), module.__dict__)
+    code = compile(file.read_bytes(), file, "exec")
+    try:
+        exec(code, module.__dict__)
+    except ModuleNotFoundError as error:
+        neighbour = file.parent / str(error.name)
+        if neighbour.is_dir() or neighbour.with_suffix(".py").is_file():
+            raise ModuleNotFoundError(f"{error}. To import from its folder, set PYTHONPATH={file.parent}") from error
+        raise
     return module

@@ -262,3 +262,10 @@ def test_no_shift_is_advised_for_a_file_longer_than_the_sequence(score):
 def test_results_that_stop_halfway_are_pointed_out(score, caplog, last, warned):
     assert score(rows("1,1,1", range(1, 41)), rows("1", range(1, last + 1)))["object"]["FN"] == 40 - last
     assert ("--split or --stride" in caplog.text) == warned
+
+
+def test_a_class_map_that_keeps_nothing_is_never_silent(score, caplog):
+    with pytest.raises(InputError, match="has the classes 3, and --class-map lists none"):
+        score(TRUTH, rows("0.9,3"), class_map="car=1")
+    assert score(TRUTH, rows("0.9,3"), class_map="0=1")["object"]["FN"] == 4
+    assert "all its boxes are left out" in caplog.text

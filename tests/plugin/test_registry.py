@@ -119,3 +119,16 @@ def test_every_built_in_loads():
     for name in {component.entry.name for component in registry.components()}:
         result = CliRunner().invoke(main, ["describe", name])
         assert result.exit_code == 0, result.output
+
+
+def test_a_file_without_hooks_is_pointed_out(plugin, caplog):
+    load_registry(plugin(GADGET))
+    assert not caplog.text
+    load_registry(plugin(GADGET.replace("@hookimpl", "")))
+    assert "announces nothing" in caplog.text
+
+
+def test_a_neighbouring_module_is_explained(plugin):
+    plugin("", "my_neighbour.py")
+    assert "PYTHONPATH" in load_registry([plugin("import my_neighbour")]).broken[0]
+    assert "PYTHONPATH" not in load_registry([plugin("import my_stranger")]).broken[0]
