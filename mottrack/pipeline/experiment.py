@@ -129,7 +129,8 @@ def locate(spec: str, folder: Path) -> str:
     """The SPEC with full paths for the files in `folder` that it names, so that it means the same in any process."""
     name, options = parse_spec(spec)
     for key, value in options.items():
-        if {".", "/", os.sep} & set(value) and os.path.exists(folder / value):  # noqa: PTH110 - never raises
+        names_a_file = key == "path" or {".", "/", os.sep} & set(value)
+        if names_a_file and os.path.exists(folder / value):  # noqa: PTH110 - never raises
             options[key] = str(folder / value)
     return format_spec(name, options)
 

@@ -36,6 +36,8 @@ def _lead(ranking: list[Row], names: Names) -> str:
     if not ranked:
         return ""
     leader, *others = ranked
+    if leader.get("TP") == 0 and leader.get("FN") == 0:
+        return "No labelled box counts here, so these scores say nothing."
     name, score = names.method(leader), f"{leader['HOTA']:z.1f} HOTA"
     if not others:
         return f"{name} scores {score}{span(leader['HOTA_interval'])}."

@@ -94,3 +94,8 @@ def test_repeats_of_different_runs_go_to_different_folders(tmp_path):
     (tmp_path / "first").mkdir()
     (tmp_path / "first/repeat.toml").touch()
     assert default_folder(str(tmp_path / "first/repeat.toml")).name == "first-repeat"
+
+
+def test_a_bare_path_in_a_layout_s_spec_is_recorded_in_full(file, monkeypatch):
+    monkeypatch.chdir(file.parent)
+    assert make_experiment("mot:path=clips", {}).data == f"mot:path={file.parent / 'clips'}"

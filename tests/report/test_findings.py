@@ -78,3 +78,10 @@ def test_each_curve_holds_the_other_conditions_fixed(make_board, make_row):
     by_rate, by_dropout = Charts(board.sections, board.names, {}).curves(board.sections[0])["IDSW"]
     assert (by_rate["series"][0]["x"], by_rate["series"][0]["y"]) == ([30, 6], [0, 2])
     assert (by_dropout["series"][0]["x"], by_dropout["series"][0]["y"]) == ([0, 0.2], [0, 4])
+
+
+def test_a_class_without_labels_has_no_leader(make_board, make_row):
+    board = make_board(make_row("one"), make_row("other"))
+    for row in board:
+        row.update(TP=0, FN=0)
+    assert board.findings() == ["No labelled box counts here, so these scores say nothing."]
