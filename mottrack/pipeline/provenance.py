@@ -142,6 +142,13 @@ def _notes(plan: Plan, results: list[Result]) -> Iterator[str]:
             note := threshold_note(result.row.tracker, result.total("counts"), scores.min(), scores.max())
         ):
             yield note
+    read = [portion.detections.scores for one in results if plan.reads_detections(one.row) for portion in one.portions]
+    ends = [end for scores in read if len(scores) for end in (scores.min(), scores.max())]
+    if ends and (min(ends) < 0 or max(ends) > 1):
+        yield (
+            f"The detections' scores run from {min(ends):.3g} to {max(ends):.3g}. Most trackers' defaults assume "
+            "0 to 1, so a low rank may only reflect the scale."
+        )
 
 
 def threshold_note(tracker: str, counts: Mapping[str, Any], low: float, high: float) -> str | None:

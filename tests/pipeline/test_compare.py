@@ -143,6 +143,15 @@ def test_degraded_detections_are_shared_seeded_and_ranked_apart():
     assert [name for name in sorted(rows) if rows[name]["detections"] == other[name]["detections"]] == ["byrow", "sort"]
 
 
+@pytest.mark.parametrize(("scale", "notes"), [(1, 0), (50, 1)])
+def test_scores_that_are_not_probabilities_are_noted_once(scale, notes):
+    sequences = [
+        replace(one, public_source=replace(one.public(), scores=one.public().scores * scale)) for one in open_data(DATA)
+    ]
+    board = compare(sequences, trackers=["bytetrack", "sort"], strides=[1, 5])
+    assert sum("assume 0 to 1" in note for note in board.notes()) == notes
+
+
 def test_the_notes_tell_of_thresholds_and_identical_tracks():
     sequences = [
         replace(one, public_source=replace(one.public(), scores=one.public().scores - 1)) for one in open_data(DATA)
