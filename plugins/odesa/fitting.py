@@ -27,6 +27,9 @@ from mottrack_plugins.odesa.tracklet_pairs import TrackletPairs, Tracklets
 log = logging.getLogger(__name__)
 
 EPOCHS = 20
+# In this last share of the steps a patch may match its mirror image, as objects that turn round do. Asking for that
+# from the start gives a far worse model.
+SINGLE_FLIPS = 0.25
 PLUS = Architecture("parts", "wheel", size=32, outputs=640)
 ADAPTED_COLOUR_SHARE = 0.4  # the learned half deserves more weight once it has seen real objects
 
@@ -41,12 +44,19 @@ def fit_descriptor(
     patches = KeypointPatches(scenes, create_keypoint_detector(keypoints, device), device)
     log.info("%d keypoints in %d scenes give %d pairs.", len(patches), len(scenes), patches.pair_count)
     network = _for_training(build_network(architecture), device)
+    optimizer = torch.optim.SGD(network.parameters(), run.learning_rate, momentum=0.9, weight_decay=1e-4)
+
+    def next_loss() -> Tensor:
+        steps_left = optimizer.param_groups[0]["lr"] / run.learning_rate  # as a share, since the rate falls linearly
+        pairs = patches.draw(run.batch, architecture.size, jitter, flip_singly=steps_left < SINGLE_FLIPS)
+        return loss(*describe_pairs(network, pairs))
+
     _fit(
         run,
         run.steps or math.ceil(EPOCHS * patches.pair_count / min(run.batch, len(patches))),
         network,
-        lambda: loss(*describe_pairs(network, patches.draw(run.batch, architecture.size, jitter))),
-        torch.optim.SGD(network.parameters(), run.learning_rate, momentum=0.9, weight_decay=1e-4),
+        next_loss,
+        optimizer,
         _describe(architecture, scenes, "keypoint patches of", keypoints=keypoints, jitter=jitter, **asdict(loss)),
     )
 

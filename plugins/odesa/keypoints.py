@@ -50,7 +50,7 @@ def _keynet(device: str) -> Detector:
 
 
 def find_regions(picture: NDArray[np.uint8], detector: Detector) -> Tensor:
-    """(N, 3, 3) maps from the square -1..1 to the picture. Of regions that overlap by over half, one stays at random."""
+    """(N, 3, 3) maps from the square -1..1 to the picture. Of two that overlap by over half, a random one stays."""
     cv2 = load_cv2()
     x, y, scale, angle = detector(cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)).T
     half = MAGNIFICATION * scale

@@ -1,6 +1,7 @@
 """The networks. Each takes (N, 3, size, size) RGB in 0..1 and returns (N, outputs), of any length."""
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
@@ -43,7 +44,7 @@ def to_wheel(rgb: Tensor) -> Tensor:
     return torch.cat([2 * across, 2 * along, brightness.log() + 1], dim=1)
 
 
-COLOURS = {"gray": to_gray, "rgb": torch.clone, "hsv": to_hsv}
+COLOURS: dict[str, Callable[[Tensor], Tensor]] = {"gray": to_gray, "rgb": torch.clone, "hsv": to_hsv}
 
 
 def _layer(inputs: int, outputs: int, stride: int = 1, kernel: int = 3, affine: bool = False) -> nn.Sequential:

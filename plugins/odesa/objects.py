@@ -75,7 +75,7 @@ def _pose(layout: Tensor, posed: Dice, size: int) -> tuple[Tensor, Tensor]:
 
 
 def _draw_paint(part: Dice, natural: Tensor) -> Tensor:
-    """(count, PARTS, 3) RGB: some the texture's `natural` colour, most dark and dull like the things that get tracked."""
+    """(count, PARTS, 3) RGB: some the texture's `natural` colour, most dark and dull like clothes and cars."""
     channel = Dice(part.device, *part.shape, 3)
     is_natural = part.chance(0.25)[..., None]
     brightness = DARKEST * (BRIGHTEST / DARKEST) ** part.uniform()[..., None]

@@ -71,16 +71,19 @@ class KeypointPatches:
             usable &= ((corners >= 0) & (corners <= self.atlas.sizes[picture] - 1)).flatten(1).all(dim=1)
         return usable
 
-    def draw(self, count: int, size: int, jitter: str) -> Tensor:
-        """(2 count, 3, size, size) anchors, then their positives. No region comes twice, so there may be fewer."""
+    def draw(self, count: int, size: int, jitter: str, flip_singly: bool = False) -> Tensor:
+        """(2 count, 3, size, size) anchors, then their positives. No region comes twice, so there may be fewer.
+
+        Both patches of a pair are flipped or neither, unless `flip_singly`.
+        """
         device = self._regions.device
         chosen = torch.randperm(len(self), device=device)[:count]
         pair, patch = Dice(device, len(chosen)), Dice(device, 2 * len(chosen))
         view_counts = self._views[chosen]
         first = pair.below(view_counts)
         views = torch.cat([first, (first + 1 + pair.below(view_counts - 1)) % view_counts])
-        # The reference view is left as detected. Each patch is flipped on its own, as objects turn round.
+        # The reference view is left as detected.
         maps = torch.where(views[:, None, None] > 0, draw_jitter(patch, jitter), torch.eye(3, device=device))
-        maps[:, :, 0] *= patch.mirror()[:, None]
+        maps[:, :, 0] *= (patch.mirror() if flip_singly else pair.mirror().repeat(2))[:, None]
         pictures = self._references[chosen].repeat(2) + views
         return self.atlas.sample(pictures, self._homographies[pictures] @ self._regions[chosen.repeat(2)] @ maps, size)

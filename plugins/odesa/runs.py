@@ -9,7 +9,7 @@ from mottrack.errors import InputError
 
 # Steps and pairs per step. No number of steps means the paper's 20 epochs.
 SCHEDULES = {
-    "paper": {"full": (0, 512), "quick": (700, 48)},
+    "paper": {"full": (0, 512), "quick": (520, 48)},
     "plus": {"full": (8000, 256), "quick": (1000, 64)},
     "adapt": {"full": (1000, 128), "quick": (250, 32)},
 }

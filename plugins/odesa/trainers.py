@@ -12,7 +12,7 @@ from mottrack_plugins.odesa.runs import Photographs, check_range, plan_run
 Out = Annotated[Path, "The model file to write."]
 Keypoints = Annotated[Literal["sift", "keynet"], "The keypoint detector; kornia downloads Key.Net's weights."]
 Jitter = Annotated[Literal["none", "easy", "hard", "tough"], "How far patches are disturbed, in HPatches' levels."]
-Schedule = Annotated[Literal["full", "quick"], "full is the paper's 20 epochs of 512 pairs; quick suits a CPU."]
+Schedule = Annotated[Literal["full", "quick"], "quick suits a CPU; full needs a GPU, or hours."]
 Steps = Annotated[int | None, "Updates, in place of the schedule's."]
 Batch = Annotated[int | None, "Pairs per update, in place of the schedule's."]
 LearningRate = Annotated[float | None, "The first learning rate. It falls linearly to 0."]
@@ -103,10 +103,11 @@ def _refuse_unused(method: str, given: dict[str, Any]) -> None:
 
 def _baseline(name: str, dropout: float, **loss: Any) -> Any:
     """A trainer of the grey 32x32 L2-Net. It has ODESA's data and optimiser, so that the two compare fairly."""
+    default_out = Path(f"{name.lower()}.safetensors")
 
     def trainer(
         data: Path,
-        out: Out = Path(f"{name.lower()}.safetensors"),
+        out: Out = default_out,
         keypoints: Keypoints = "sift",
         jitter: Jitter = "tough",
         max_scenes: MaxScenes = 300,

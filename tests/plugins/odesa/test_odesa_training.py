@@ -28,7 +28,7 @@ def run(*arguments):
     ("command", "expected"),
     [
         ("odesa --colour RGB --size 32 --outputs 512", ("l2net", "rgb", 512, "anchors", 1, 8)),
-        ("odesa --model plus", ("plus", "wheel", 128, None, None, None)),
+        ("odesa --model plus", ("parts", "wheel", 640, None, None, None)),
         ("hardnet", ("l2net", "gray", 128, "across", 1, 0)),
         ("sosnet", ("l2net", "gray", 128, "all", 2, 8)),
     ],
