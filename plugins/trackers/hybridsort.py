@@ -14,7 +14,7 @@ from mottrack.engine import SORT_MOTION, Memory, Noise, Pairs, Recipe, Stage, Va
 from mottrack_plugins.costs.geometry import corner_turn, height_iou, last_height_iou
 from mottrack_plugins.trackers import options
 from mottrack_plugins.trackers.deepocsort import nearby, similarity
-from mottrack_plugins.trackers.ocsort import recovery_stage
+from mottrack_plugins.trackers.ocsort import capped, recovery_stage
 
 _SCORE_AXIS = Noise(measurement=10**0.5, position=1.0, velocity=0.01, first_position=10**0.5, first_velocity=100.0)
 
@@ -31,8 +31,9 @@ def hybridsort(
     momentum: options.Momentum = 0.9,
 ) -> Recipe:
     def high_cost(pairs: Pairs) -> Values:
-        jump = np.abs(pairs.detection.score - np.clip(pairs.track.predicted_score, high_score, 1))
-        cues = score_weight * jump + turn_weight * pairs.detection.score * corner_turn(pairs)
+        score = capped(pairs.detection.score)
+        jump = np.abs(score - np.clip(pairs.track.predicted_score, high_score, 1))
+        cues = score_weight * jump + turn_weight * score * corner_turn(pairs)
         return height_iou(pairs) + cues - appearance_weight * similarity(pairs)
 
     def low_overlap(pairs: Pairs) -> Values:

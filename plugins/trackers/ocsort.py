@@ -15,6 +15,11 @@ from mottrack_plugins.costs.geometry import center_turn, iou
 from mottrack_plugins.trackers import options
 
 
+def capped(score: Values) -> Values:
+    """A score as a term of a cost. Uncapped, a detector that scores in the tens would drown the overlap."""
+    return np.minimum(score, 1)
+
+
 def touching(pairs: Pairs, cost: Values) -> Values:
     """Forbid pairs that do not overlap. As part of the cost, this goes when ``--cost`` replaces it."""
     return np.where(pairs.iou > 0, cost, np.inf)
@@ -39,7 +44,7 @@ def ocsort(
     low_score: Annotated[float | None, "if set, boxes between this and min_score get a stage of their own"] = None,
 ) -> Recipe:
     def cost(pairs: Pairs) -> Values:
-        return touching(pairs, 1 - pairs.iou + turn_weight * pairs.detection.score * center_turn(pairs))
+        return touching(pairs, 1 - pairs.iou + turn_weight * capped(pairs.detection.score) * center_turn(pairs))
 
     first = Stage(cost, 1.0, detections=lambda box: box.score > min_score, accept=lambda pairs: pairs.iou >= min_iou)
     low = replace(first, cost=iou, detections=lambda box: (box.score > low_score) & (box.score <= min_score))

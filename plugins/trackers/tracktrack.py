@@ -13,6 +13,7 @@ from mottrack import Range
 from mottrack.engine import BOTSORT_MOTION, Memory, Pairs, Recipe, Stage, Values, confirm_by_hits
 from mottrack_plugins.costs.geometry import corner_turn, height_iou
 from mottrack_plugins.trackers import options
+from mottrack_plugins.trackers.ocsort import capped
 
 
 def tracktrack(
@@ -28,8 +29,8 @@ def tracktrack(
     def cost(pairs: Pairs) -> Values:
         box, track, overlap = pairs.detection, pairs.track, height_iou(pairs)
         looks = np.where(pairs.has_appearance, np.minimum(pairs.cosine_distance, 1), overlap)
-        jump = np.abs(box.score - (2 * track.score - track.previous_score))
-        turn = (corner_turn(pairs) + 0.5) * box.score
+        jump = np.abs(capped(box.score) - (2 * capped(track.score) - capped(track.previous_score)))
+        turn = (corner_turn(pairs) + 0.5) * capped(box.score)
         return (overlap + looks) / 2 + 0.1 * jump + 0.05 * turn + 0.2 * (box.score <= high_score)
 
     stage = Stage(
