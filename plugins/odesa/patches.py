@@ -49,7 +49,7 @@ class KeypointPatches:
             for scene in bars.track(scenes, description="Finding keypoints"):
                 count = len(scene.pictures)
                 found = find_regions(scene.pictures[0], detector).to(device)
-                regions.append(found[self._usable(found, reference, count)])
+                regions.append(found[self._usable(found, reference, count)] if len(found) else found)
                 references += [reference] * len(regions[-1])
                 views += [count] * len(regions[-1])
                 reference += count
