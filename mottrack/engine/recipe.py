@@ -13,7 +13,7 @@ PairRule = Callable[[Pairs], Values]
 DetectionRule = Callable[[Detections], Values]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-FALSE_ACCEPT_RATE = 0.05
+FALSE_ACCEPT_RATE = 0.1
 
 
 def declare_cost(
