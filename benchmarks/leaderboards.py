@@ -20,7 +20,7 @@ def main():
     parts = [INTRODUCTION]
     for file in sorted((HERE / "experiments").glob("*.toml")):
         if "detector" not in tomllib.loads(file.read_text()):
-            table = mottrack.compare(file).to_markdown().replace("\n#", "\n###")
+            table = mottrack.compare(file).to_markdown().removeprefix("# Leaderboard\n\n").replace("\n#", "\n##")
             parts.append(f"## [{file.stem}](../experiments/{file.name})\n\n{table}")
     (HERE / "results/leaderboards.md").write_text("\n".join(parts), encoding="utf-8")
 

@@ -28,18 +28,17 @@ check();
 
 
 def time_to_open(page):
-    """Seconds until the last chart is drawn: on the clock, and of the page's own thread."""
+    """Seconds until the page has loaded, with its tables working, and until its last chart is drawn."""
     options = webdriver.ChromeOptions()
     options.binary_location = shutil.which("chromium")
     flags = "headless window-size=1280,900 disable-gpu disable-background-networking disable-component-update"
     for flag in [*flags.split(), *["no-sandbox"] * (os.geteuid() == 0)]:
         options.add_argument(f"--{flag}")
     with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as browser:
-        browser.execute_cdp_cmd("Performance.enable", {"timeDomain": "threadTicks"})
         browser.get(page.absolute().as_uri())
         milliseconds = browser.execute_async_script(DRAWN)
-        metrics = browser.execute_cdp_cmd("Performance.getMetrics", {})["metrics"]
-    return milliseconds / 1000, next(metric["value"] for metric in metrics if metric["name"] == "ThreadTime")
+        loaded = browser.execute_script("return performance.getEntriesByType('navigation')[0].loadEventEnd")
+    return loaded / 1000, milliseconds / 1000
 
 
 def main():
@@ -58,7 +57,7 @@ def main():
         board.save(out)
         print(f"{len(board)} rows: ranked and written in {time.process_time() - start:.2f} s of CPU time")
         print(f"report.html: {(out / 'report.html').stat().st_size / 1e6:.1f} MB")
-        print("opens in {:.2f} s ({:.2f} s of CPU time)".format(*time_to_open(out / "report.html")))
+        print("loads in {:.2f} s; every chart is drawn after {:.2f} s".format(*time_to_open(out / "report.html")))
 
 
 if __name__ == "__main__":

@@ -12,9 +12,7 @@ from mottrack.pipeline.datasets import open_data
 
 @dataclass(frozen=True)
 class Set:
-    """Attributes:
-    family: Sets of one family share footage, so they are left out of training together.
-    """
+    """Sets of one `family` share footage, so they are left out of training together."""
 
     family: str
     data: str
@@ -42,7 +40,8 @@ def load(root: Path, chosen: Set, stride: int = 1) -> list[tuple[Sequence, BoxTa
     for whole in open_data(root / chosen.data, sequences=[chosen.sequences], split=chosen.split):
         sequence = whole.strided(stride)
         if chosen.detections:
-            loaded.append((sequence, sequence.view(read_detections(root / "detections" / chosen.detections, sequence))[0]))
+            detections = read_detections(root / "detections" / chosen.detections, sequence)
+            loaded.append((sequence, sequence.view(detections)[0]))
         else:
             loaded.append((sequence, sequence.public()))
     return loaded
