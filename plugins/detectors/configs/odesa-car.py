@@ -1,3 +1,4 @@
+# mypy: disable-error-code="attr-defined"
 # The ODESA paper's KITTI detector for cars and vans: Cascade R-CNN on ResNeXt-101 and FPN, with deformable
 # convolution v2, global context blocks and the parts of Libra R-CNN. No trained weights are published.
 # Where the paper names a part without its settings, they are those of that part's own paper.
