@@ -27,7 +27,6 @@ from mottrack.engine.protocol import inputs_of, needs_of
 from mottrack.engine.sequence import track_sequence
 from mottrack.engine.tracker import RecipeTracker
 from mottrack.pipeline.stages import cached_embeddings
-from mottrack.pipeline.trackers import choose_tracker
 from mottrack.scoring.matcher import Scorer
 
 Inputs = list[tuple[Sequence, BoxTable, np.ndarray | None]]
@@ -93,7 +92,7 @@ def peer_tracks(peers: PeerProcess, matchup: Matchup, inputs: Inputs) -> list[Bo
 
 def compare(peers: PeerProcess, matchup: Matchup, inputs: Inputs) -> str:
     """Ours / theirs, then in brackets ours when it imitates the peer."""
-    recipe = choose_tracker(matchup.spec).create(fps=30)
+    recipe = mottrack.load_registry().choose("tracker", matchup.spec).create(fps=30)
     cell = f"{hota(inputs, our_tracks(recipe, inputs)):.2f} / {hota(inputs, peer_tracks(peers, matchup, inputs)):.2f}"
     imitate = IMITATIONS.get((matchup.tracker, matchup.peer.library))
     return f"{cell} ({hota(inputs, our_tracks(imitate(recipe), inputs)):.2f})" if imitate else cell

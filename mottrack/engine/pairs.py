@@ -94,7 +94,6 @@ class Tracks(Box):
         self.row = _read(Op.TRACK, "row")  # of the last detection
         self.label = _read(Op.TRACK, "label")
         self.confirmed = _read(Op.TRACK, "confirmed", flag=True)
-        self.was_shown = _read(Op.TRACK, "id") > 0
         self.has_appearance = _read(Op.TRACK, "remembered") > 0
         self.age = _read(Op.TRACK, "age")  # frames since birth
         self.hits = _read(Op.TRACK, "hits")  # matches, the birth included

@@ -11,7 +11,6 @@ from mottrack.data.opencv import load_cv2
 from mottrack.errors import InputError, suggest
 
 METHODS = ("flow", "ecc")
-VERSION = "1"  # Raise it when warps change, so that cached ones are not reused.
 
 # Flow is measured to a fraction of a pixel, so a small picture loses little. 1080p becomes 480x270.
 _MOST_PIXELS = 200_000

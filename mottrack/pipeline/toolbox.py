@@ -6,10 +6,9 @@ from functools import lru_cache
 from pathlib import Path
 
 from mottrack.engine.protocol import Tracker
-from mottrack.pipeline.detectors import choose_detector
 from mottrack.pipeline.experiment import locate
 from mottrack.pipeline.models import Models
-from mottrack.pipeline.trackers import choose_tracker, create_tracker
+from mottrack.pipeline.trackers import create_tracker
 from mottrack.plugin.component import Choice
 from mottrack.plugin.registry import Registry, load_registry
 
@@ -40,10 +39,7 @@ class Toolbox:
         _open.cache_clear()
 
     def choose(self, kind: str, spec: str) -> Choice:
-        spec = locate(spec, self.folder)
-        if kind == "tracker":
-            return choose_tracker(spec, self.registry)
-        return choose_detector(spec, self.registry) if kind == "detector" else self.registry.choose(kind, spec)
+        return self.registry.choose(kind, locate(spec, self.folder))
 
     def create_tracker(self, spec: str, **options: object) -> Tracker:
         return create_tracker(locate(spec, self.folder), device=self.device, registry=self.registry, **options)  # type: ignore[arg-type]

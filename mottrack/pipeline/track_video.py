@@ -25,7 +25,7 @@ from mottrack.pipeline.provenance import threshold_note
 from mottrack.pipeline.track_boxes import detected_boxes, given_boxes
 from mottrack.pipeline.track_output import TrackOutput, check_outputs
 from mottrack.pipeline.track_source import Camera, open_source, timed_pictures
-from mottrack.pipeline.trackers import choose_tracker, create_tracker
+from mottrack.pipeline.trackers import create_tracker
 from mottrack.plugin.component import Choice
 from mottrack.plugin.registry import Registry, load_registry
 from mottrack.progress import progress_bars
@@ -79,7 +79,7 @@ def track(
         raise InputError("Give --detector or --detections, not both.")
     registry = load_registry(plugins)
     out, video, detections = Path(out).expanduser(), _path(video), _path(detections)
-    choose_tracker(tracker, registry)  # options are checked before anything slow is loaded
+    registry.choose("tracker", tracker)  # options are checked before anything slow is loaded
     detector_choice = choose_detector(detector, registry) if detector else None
     embedder_choice = registry.choose("embedder", embedder) if embedder else None
     motion = CameraMotion(camera) if camera and camera != "none" else None

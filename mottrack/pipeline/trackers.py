@@ -24,10 +24,6 @@ _PLUS = re.compile(rf"(?<![\d.][eE])\+(?=\s*(?:{_NUMBER}\s*\*\s*)?[A-Za-z_])")
 _WEIGHTED = re.compile(rf"\s*(?:({_NUMBER})\s*\*)?(.*)", re.DOTALL)
 
 
-def choose_tracker(spec: str, registry: Registry | None = None) -> Choice:
-    return (registry or load_registry()).choose("tracker", spec)
-
-
 def resolve_cost(spec: str, registry: Registry | None = None) -> list[tuple[float, Choice]]:
     """The weighted terms of a cost such as ``0.7*iou+0.3*cosine:limit=0.4``."""
     terms = []
