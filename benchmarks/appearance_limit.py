@@ -15,8 +15,8 @@ from sets import Set, load
 
 from mottrack.data.sequence import take_frames
 from mottrack.engine.sequence import track_sequence
-from mottrack.pipeline.stages import cached_embeddings
-from mottrack.pipeline.trackers import create_tracker
+from mottrack.pipeline.caching.stages import cached_embeddings
+from mottrack.pipeline.components.trackers import create_tracker
 from mottrack.plugin.registry import load_registry
 from mottrack.scoring.matcher import Scorer
 

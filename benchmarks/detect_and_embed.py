@@ -22,11 +22,10 @@ from mottrack import Detections, create_tracker, load_registry
 from mottrack.data.opencv import load_cv2
 from mottrack.devices import resolve_device
 from mottrack.engine.sequence import track_sequence
-from mottrack.pipeline.datasets import open_data
-from mottrack.pipeline.detector_protocol import as_table
-from mottrack.pipeline.detectors import choose_detector
-from mottrack.pipeline.models import Models
-from mottrack.pipeline.stages import extract
+from mottrack.pipeline.caching.models import Models
+from mottrack.pipeline.caching.stages import extract
+from mottrack.pipeline.components.datasets import open_data
+from mottrack.pipeline.components.detector_protocol import as_table
 from mottrack.scoring.metrics import combine, score_sequence, summary
 from mottrack_plugins.detectors.mmdet_model import load_model
 
@@ -62,9 +61,8 @@ class FrameByFrame:
 
 class Mottrack:
     def __init__(self, options, device):
-        self.detector = choose_detector(
-            "mmdet", config=options.config, weights=options.weights, min_score=options.min_score, classes="person"
-        )
+        given = {name: getattr(options, name) for name in ("config", "weights", "min_score")}
+        self.detector = load_registry().choose("detector", "mmdet:classes=person", given)
         self.embedder = load_registry().choose("embedder", "osnet", {"weights": options.osnet})
         self.models = Models(device)
         self.network_seconds = 0.0

@@ -59,10 +59,10 @@ def peer_trial(python, data, sequences):
 
 def our_trials(sequences, trials):
     """The mean CPU seconds of a trial with the options that a search proposes, and of a proposal; the first HOTA."""
-    from mottrack.pipeline.grid import Row
-    from mottrack.pipeline.jobs import Inputs, Job
-    from mottrack.pipeline.toolbox import Toolbox
-    from mottrack.pipeline.tune_search import Objective, proposer
+    from mottrack.pipeline.comparison.grid import Row
+    from mottrack.pipeline.comparison.jobs import Inputs, Job
+    from mottrack.pipeline.comparison.tune_search import Objective, proposer
+    from mottrack.pipeline.workers.toolbox import Toolbox
 
     toolbox = Toolbox()
     jobs = [Job(toolbox, Row("bytetrack"), one, Inputs(one.public())) for one in sequences]
@@ -79,7 +79,7 @@ def our_trials(sequences, trials):
 
 
 def main():
-    from mottrack.pipeline.datasets import open_data
+    from mottrack.pipeline.components.datasets import open_data
 
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)

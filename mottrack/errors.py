@@ -16,6 +16,10 @@ class PluginError(MottrackError):
     """A component could not be loaded, or broke its contract."""
 
 
+class RunError(MottrackError):
+    """A fault that no row is to blame for, such as a full disk. It ends the whole run."""
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the nearest choice, or all of them."""
     choices = sorted(choices)

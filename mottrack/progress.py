@@ -1,7 +1,16 @@
 """Progress bars on stderr, drawn only on a terminal or in a notebook."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, TextColumn
+
+# Receives what a call reports while it runs: a logging.LogRecord, or the arguments of `advance`.
+Listener = Callable[[Any], None]
+
+_listeners: list[Listener] = []  # not per thread, since a call may report from threads of its own
 
 
 def progress_bars() -> Progress:
@@ -16,3 +25,18 @@ def progress_bars() -> Progress:
         redirect_stdout=False,
         disable=not (console.is_terminal or console.is_jupyter),
     )
+
+
+def advance(bar: str, done: int, total: int) -> None:
+    """Move a progress bar of whoever started the call that is running."""
+    for listener in _listeners[-1:]:
+        listener((bar, done, total))
+
+
+@contextmanager
+def listening(listener: Listener) -> Iterator[None]:
+    _listeners.append(listener)
+    try:
+        yield
+    finally:
+        _listeners.remove(listener)

@@ -13,10 +13,10 @@ from mottrack.data.boxes import BoxTable
 from mottrack.data.sequence import Sequence
 from mottrack.engine.protocol import inputs_of
 from mottrack.engine.sequence import track_frame, track_sequence
-from mottrack.pipeline.datasets import open_data
-from mottrack.pipeline.detectors import create_detector, detect_frames
-from mottrack.pipeline.embedders import create_embedder
-from mottrack.pipeline.trackers import create_tracker
+from mottrack.pipeline.components.datasets import open_data
+from mottrack.pipeline.components.detectors import create_detector, detect_frames
+from mottrack.pipeline.components.embedders import create_embedder
+from mottrack.pipeline.components.trackers import create_tracker
 from mottrack.plugin.registry import load_registry
 
 Files = Iterable[str | Path]

@@ -3,8 +3,15 @@ from typing import Any
 
 import click
 
-from mottrack.cli.options import plugin_option, sequences_option
-from mottrack.cli.score import class_map_option, fps_option, length_option, protocol_option, shift_option
+from mottrack.cli.options import (
+    class_map_option,
+    fps_option,
+    length_option,
+    plugin_option,
+    protocol_option,
+    sequences_option,
+    shift_option,
+)
 
 
 @click.command("check")

@@ -8,8 +8,17 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from mottrack.cli.options import device_option, plugin_option, sequences_option, split_option
-from mottrack.cli.score import class_map_option, fps_option, length_option, protocol_option, shift_option
+from mottrack.cli.options import (
+    class_map_option,
+    device_option,
+    fps_option,
+    length_option,
+    plugin_option,
+    protocol_option,
+    sequences_option,
+    shift_option,
+    split_option,
+)
 
 _PATH = click.Path(path_type=Path)
 
@@ -61,7 +70,7 @@ def grid_options(function: Any) -> Any:
 
 def run(data: str, **options: Any) -> Any:
     """Run and print a comparison. Flags that were not typed are left to the experiment file, or to the defaults."""
-    from mottrack.pipeline.experiment import default_folder, make_experiment
+    from mottrack.pipeline.comparison.experiment import default_folder, make_experiment
 
     source = click.get_current_context().get_parameter_source
     experiment = make_experiment(
@@ -69,7 +78,7 @@ def run(data: str, **options: Any) -> Any:
     )
     experiment = replace(experiment, out=experiment.out or default_folder(data))
 
-    from mottrack.pipeline.compare import run_experiment
+    from mottrack.pipeline.comparison.compare import run_experiment
 
     board = run_experiment(experiment, shlex.join(["mottrack", *sys.argv[1:]]))
     board.print()

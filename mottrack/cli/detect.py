@@ -22,7 +22,7 @@ def command(**options: Any) -> None:
     The files are in the data's own format, and --detections reads them. The detector's output is cached, so it is not
     run again for compare, or for another min_score or classes.
     """
-    from mottrack.pipeline.detector_export import export_detections
+    from mottrack.pipeline.detect import export_detections
 
     for path, count in export_detections(**options).items():
         click.echo(f"Wrote {count} boxes to {path}.")

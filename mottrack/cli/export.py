@@ -19,8 +19,8 @@ def command(
 
     RESULTS is a folder with a file for each sequence of DATA. MOTChallenge wants two pairs: training and test.
     """
-    from mottrack.pipeline.datasets import open_data
-    from mottrack.pipeline.export import export
+    from mottrack.pipeline.components.datasets import open_data
+    from mottrack.pipeline.results.export import export
     from mottrack.plugin.registry import load_registry
 
     if len(paths) % 2:

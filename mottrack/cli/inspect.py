@@ -3,8 +3,7 @@ from typing import Any
 
 import click
 
-from mottrack.cli.options import device_option, plugin_option, sequences_option, split_option
-from mottrack.cli.score import fps_option
+from mottrack.cli.options import device_option, fps_option, plugin_option, sequences_option, split_option
 
 
 @click.command("inspect")
@@ -42,7 +41,7 @@ from mottrack.cli.score import fps_option
 @click.option("--json", "as_json", is_flag=True, help="Print JSON in place of the tables.")
 def command(as_json: bool, **options: Any) -> None:
     """Compare embedders on labelled boxes, without a tracker."""
-    from mottrack.pipeline.inspect import inspect
+    from mottrack.pipeline.inspection.inspect import inspect
 
     inspection = inspect(**options)
     if as_json:

@@ -5,8 +5,7 @@ from typing import Any
 
 import click
 
-from mottrack.cli.options import plugin_option, sequences_option
-from mottrack.cli.score import class_map_option, shift_option
+from mottrack.cli.options import class_map_option, plugin_option, sequences_option, shift_option
 
 
 @click.command("report")
@@ -42,8 +41,8 @@ def command(
     A RUN is a folder that `compare` wrote, or a folder of anyone's result files. Rows with unlike data, detections or
     protocols are ranked apart.
     """
-    from mottrack.pipeline.merge import merge_runs
-    from mottrack.pipeline.merge_output import write_report
+    from mottrack.pipeline.results.merge import merge_runs
+    from mottrack.pipeline.results.merge_output import write_report
 
     board = merge_runs(runs, **options)
     board.run["command"] = shlex.join(["mottrack", *sys.argv[1:]])

@@ -4,22 +4,14 @@ from typing import Any
 
 import click
 
-from mottrack.cli.options import plugin_option, sequences_option, split_option
-
-protocol_option = click.option(
-    "--protocol",
-    metavar="NAME",
-    help="Scoring rules in place of the data's: plain, classless, mot15, mot16, mot17, mot20, dancetrack, sportsmot.",
-)
-fps_option = click.option("--fps", type=float, help="The frame rate, in place of the data's.")
-length_option = click.option(
-    "--length", type=click.IntRange(min=1), help="The number of frames, if the labels do not state it."
-)
-shift_option = click.option(
-    "--shift-frames", type=int, default=0, metavar="N", help="Add N to the files' frame numbers."
-)
-class_map_option = click.option(
-    "--class-map", metavar="0=car,...", help="The files' classes in the data's terms. Others are left out."
+from mottrack.cli.options import (
+    class_map_option,
+    length_option,
+    plugin_option,
+    protocol_option,
+    sequences_option,
+    shift_option,
+    split_option,
 )
 
 
@@ -49,7 +41,7 @@ def command(truth: str, results: tuple[Path, ...], as_json: bool, **options: Any
     Give two files, or a data folder and a folder with one result file for each sequence. Several RESULTS are ranked
     together.
     """
-    from mottrack.pipeline.score import score
+    from mottrack.pipeline.results.score import score
 
     board = score(truth, results, **options)
     if as_json:

@@ -5,8 +5,7 @@ from typing import Any
 
 import click
 
-from mottrack.cli.options import device_option, plugin_option
-from mottrack.cli.score import class_map_option, fps_option, shift_option
+from mottrack.cli.options import class_map_option, device_option, fps_option, plugin_option, shift_option
 
 _FILE = click.Path(path_type=Path)
 
@@ -44,7 +43,7 @@ def command(**options: Any) -> None:
         mottrack track street.mp4 --detector hf:classes=person --video tracked.mp4
         mottrack track frames/ --detections det.txt --tracker bytetrack --fps 25
     """
-    from mottrack.pipeline.track_video import track
+    from mottrack.pipeline.streaming.track import track
 
     summary = track(**{name: value for name, value in options.items() if value is not None})
     written = " and ".join(str(options[name]) for name in ("out", "video") if options[name])

@@ -80,7 +80,7 @@ class Video(Pictures):
 
     def _decode(self) -> Any:
         with self._open() as stream:
-            stream.thread_type = "AUTO"
+            stream.codec_context.thread_type = "AUTO"
             packets, decoded = _Packets(stream), 0
             for packet in packets:
                 for frame in packet.decode():
@@ -94,13 +94,12 @@ class Video(Pictures):
         import av
 
         try:
-            # An absolute path cannot be taken for an address, and a playlist may not name one.
-            options = {"protocol_whitelist": "file"}
-            with av.open(str(self.path.absolute()), options=options, metadata_errors="ignore") as container:
+            # A `Path` is never taken for an address or a pattern, and a playlist may not name an address.
+            with av.open(self.path, options={"protocol_whitelist": "file"}) as container:
                 if not container.streams.video or container.streams.video[0].codec_context is None:
                     raise InputError(f"{self.path} holds no video that FFmpeg can decode.")
                 stream = container.streams.video[0]
-                check_size(self.path, stream.width, stream.height)
+                check_size(self.path, stream.codec_context.width, stream.codec_context.height)
                 yield stream
         except av.FFmpegError as error:
             raise InputError(f"{self.path} is damaged, cut short or not a video: {error.strerror}.") from None

@@ -29,18 +29,16 @@ class VideoWriter:
     """
 
     def __init__(self, path: str | Path, fps: float, quality: int = 23) -> None:
-        path = Path(path)
+        path = Path(path)  # in text, FFmpeg would read "name:" as a protocol
         self._fps = fps
         self._count = 0
         self._start_seconds = 0.0
         self._last_tick = -1
-        # An absolute path keeps FFmpeg from reading "name:" as a protocol.
-        self._file = av.open(str(path.absolute()), "w", format=container_of(path))
+        self._file = av.open(path, "w", format=container_of(path))
         options = {"crf": str(quality), "preset": "veryfast"}
         self._stream = self._file.add_stream("libx264", Fraction(fps).limit_denominator(1001), options)
-        self._stream.pix_fmt = "yuv420p"
-        codec = self._stream.codec_context
-        codec.time_base = _TICK_SECONDS
+        self._codec = codec = self._stream.codec_context
+        codec.pix_fmt, codec.time_base = "yuv420p", _TICK_SECONDS
         # Without these tags, players guess the colours from the picture's size.
         codec.colorspace = codec.color_primaries = codec.color_trc = _BT709
         codec.color_range = ColorRange.MPEG
@@ -51,9 +49,9 @@ class VideoWriter:
         if height % 2 or width % 2:  # yuv420p holds even sizes only
             image = np.pad(image, ((0, height % 2), (0, width % 2), (0, 0)), "edge")
         if not self._count:
-            self._stream.height, self._stream.width = image.shape[:2]
+            self._codec.height, self._codec.width = image.shape[:2]
         frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(image), "rgb24").reformat(
-            self._stream.width, self._stream.height, "yuv420p", dst_colorspace=Colorspace.ITU709
+            self._codec.width, self._codec.height, "yuv420p", dst_colorspace=Colorspace.ITU709
         )
         seconds = self._count / self._fps if seconds is None else seconds
         if not self._count:

@@ -1,7 +1,9 @@
 """The SPEC syntax: ``name`` or ``name:key=value,key=value``."""
 
+import os
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from mottrack.errors import InputError
@@ -32,3 +34,13 @@ def format_spec(name: str, options: Mapping[str, Any]) -> str:
         for key, value in options.items()
     )
     return f"{name}:{','.join(items)}" if options else name
+
+
+def locate(spec: str, folder: Path) -> str:
+    """The SPEC with full paths for the files in `folder` that it names, so that it means the same in any process."""
+    name, options = parse_spec(spec)
+    for key, value in options.items():
+        names_a_file = key == "path" or {".", "/", os.sep} & set(value)
+        if names_a_file and os.path.exists(folder / value):  # noqa: PTH110 - never raises
+            options[key] = str(folder / value)
+    return format_spec(name, options)

@@ -9,8 +9,8 @@ from filelock import FileLock
 
 from mottrack.data.files import cache_folder, digest_files, write_atomically
 from mottrack.devices import resolve_device
-from mottrack.pipeline.digests import digest
-from mottrack.pipeline.sources import source_digest
+from mottrack.pipeline.caching.digests import digest
+from mottrack.pipeline.caching.sources import source_digest
 from mottrack_plugins.embedders.pixel_scale import UNIT, PixelScale
 
 log = logging.getLogger(__name__)

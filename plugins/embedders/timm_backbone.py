@@ -12,7 +12,7 @@ from mottrack import Weights
 from mottrack.data.files import cache_folder, write_atomically
 from mottrack.devices import resolve_device
 from mottrack.errors import InputError
-from mottrack.pipeline.digests import digest
+from mottrack.pipeline.caching.digests import digest
 from mottrack_plugins.embedders.network import Encoder, Half
 from mottrack_plugins.embedders.pixel_scale import PixelScale
 from mottrack_plugins.embedders.sources import disable_hub_telemetry, file_weights, hub_file

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from mottrack.devices import resolve_device
-from mottrack.pipeline.digests import digest
+from mottrack.pipeline.caching.digests import digest
 from mottrack_plugins.odesa.atlas import Atlas
 from mottrack_plugins.odesa.collage import draw_collages
 from mottrack_plugins.odesa.keypoints import create_keypoint_detector

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from mottrack import Range
 from mottrack.data.boxes import BoxTable
-from mottrack.pipeline.posts import PostContext
+from mottrack.pipeline.components.posts import PostContext
 from mottrack_plugins.post.paths import Paths, expand
 
 Floats = NDArray[np.float64]

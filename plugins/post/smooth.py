@@ -7,7 +7,7 @@ import numpy as np
 
 from mottrack import Range
 from mottrack.data.boxes import BoxTable
-from mottrack.pipeline.posts import PostContext
+from mottrack.pipeline.components.posts import PostContext
 from mottrack_plugins.post.paths import Paths
 
 _REACH_SIGMAS = 3

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from mottrack.data.sequence import ANY_OBJECT
-from mottrack.pipeline.detector_classes import match_class
+from mottrack.pipeline.components.detector_classes import match_class
 
 
 def find_class(name: str, names: Mapping[int, str]) -> int | None:

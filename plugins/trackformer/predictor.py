@@ -12,7 +12,7 @@ from torchvision.ops import box_convert
 
 from mottrack.data.pictures import Picture
 from mottrack.errors import InputError
-from mottrack.pipeline.detector_protocol import LOWEST_SCORE, Detections, Frame
+from mottrack.pipeline.components.detector_protocol import LOWEST_SCORE, Detections, Frame
 from mottrack_plugins.trackformer.checkpoint import load_network
 from mottrack_plugins.trackformer.classes import find_class
 from mottrack_plugins.trackformer.features import FrozenEncoder

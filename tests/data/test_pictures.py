@@ -1,5 +1,6 @@
 import pickle
 from fractions import Fraction
+from pathlib import Path
 
 import av
 import numpy as np
@@ -8,7 +9,7 @@ from PIL import Image
 
 from mottrack.data.pictures import open_pictures
 from mottrack.errors import InputError
-from mottrack.pipeline.datasets import open_data
+from mottrack.pipeline.components.datasets import open_data
 
 RED = (255, 0, 0)
 
@@ -16,8 +17,8 @@ RED = (255, 0, 0)
 def save_video(path, pictures, codec="libx264", times=None, rotation=0, **options):
     with av.open(str(path), "w", options=options) as container:
         stream = container.add_stream(codec, rate=10)
-        stream.height, stream.width = pictures[0].shape[:2]
-        stream.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
+        stream.codec_context.height, stream.codec_context.width = pictures[0].shape[:2]
+        stream.codec_context.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
         if times:
             stream.codec_context.time_base = Fraction(1, 100)
         if rotation:
@@ -28,6 +29,14 @@ def save_video(path, pictures, codec="libx264", times=None, rotation=0, **option
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
     return path
+
+
+def test_a_video_opens_whatever_its_name_and_tags_hold(tmp_path, monkeypatch):
+    video = save_video(tmp_path / "plain.mp4", greys(3)).read_bytes()
+    assert b"VideoHandler" in video
+    (tmp_path / "data:take%d.mp4").write_bytes(video.replace(b"VideoHandler", b"Vid\xe9oHandler"))
+    monkeypatch.chdir(tmp_path)
+    assert numbers(open_pictures(Path("data:take%d.mp4"))) == [0, 1, 2]
 
 
 def greys(count):

@@ -8,9 +8,9 @@ from click.testing import CliRunner
 
 from mottrack.cli.main import main
 from mottrack.data.files import cache_folder
-from mottrack.pipeline import cache
-from mottrack.pipeline.cache_usage import list_items, prune
-from mottrack.pipeline.worker import RunError
+from mottrack.errors import RunError
+from mottrack.pipeline.caching import cache
+from mottrack.pipeline.caching.usage import list_items, prune
 
 KEYS = [f"{number:032x}" for number in range(4)]
 

@@ -3,20 +3,24 @@ import pytest
 from PIL import Image
 
 import mottrack
-from mottrack import Detections, Entry
+from mottrack import Detections, Entry, load_registry
 from mottrack.data.boxes import BoxTable
 from mottrack.data.masks import decode_mask, encode_masks, mask_boxes
 from mottrack.data.pictures import open_pictures
 from mottrack.data.sequence import ANY_OBJECT, Sequence
 from mottrack.errors import InputError, PluginError
-from mottrack.pipeline.detector_classes import Selection
-from mottrack.pipeline.detector_protocol import as_table, frame_of
-from mottrack.pipeline.detectors import Detector, choose_detector, detect_frames, network_options
+from mottrack.pipeline.components.detector_classes import Selection
+from mottrack.pipeline.components.detector_protocol import as_table, frame_of
+from mottrack.pipeline.components.detectors import Detector, detect_frames, network_options
 from mottrack.plugin.component import Component
 
 COCO = {0: "person", 2: "car", 7: "truck", 9: "traffic light"}
 BOX = [[0, 0, 4, 4]]
 PICTURE = np.zeros((6, 8, 3), np.uint8)
+
+
+def choose_detector(spec):
+    return load_registry().choose("detector", spec)
 
 
 def detector_of(detect, needs=(), **attributes):

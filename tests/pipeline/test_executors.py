@@ -3,10 +3,10 @@ import os
 
 import pytest
 
-from mottrack.pipeline import executors
-from mottrack.pipeline.executors import LocalExecutor
-from mottrack.pipeline.toolbox import Toolbox
-from mottrack.pipeline.worker import RunError
+from mottrack.errors import RunError
+from mottrack.pipeline.workers import executors
+from mottrack.pipeline.workers.executors import LocalExecutor
+from mottrack.pipeline.workers.toolbox import Toolbox
 
 
 def test_each_gpu_has_one_worker_and_what_they_say_is_heard_once(monkeypatch, tmp_path, caplog):

@@ -10,7 +10,7 @@ from mottrack.data.boxes import BoxTable
 from mottrack.data.pictures import open_pictures
 from mottrack.data.sequence import Sequence
 from mottrack.errors import InputError
-from mottrack.pipeline.inspect import inspect
+from mottrack.pipeline.inspection.inspect import inspect
 
 PLUGIN = """
 import numpy as np

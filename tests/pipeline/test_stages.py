@@ -13,11 +13,11 @@ from mottrack.data.files import cache_folder
 from mottrack.data.pictures import open_pictures
 from mottrack.data.sequence import Sequence
 from mottrack.errors import PluginError
-from mottrack.pipeline.camera import estimate_warps
-from mottrack.pipeline.digests import digest
-from mottrack.pipeline.embedders import Embedder
-from mottrack.pipeline.stages import cached_detections, cached_embeddings, cached_warps, extract
-from mottrack.pipeline.toolbox import Toolbox
+from mottrack.pipeline.caching.digests import digest
+from mottrack.pipeline.caching.stages import cached_detections, cached_embeddings, cached_warps, extract
+from mottrack.pipeline.components.camera import estimate_warps
+from mottrack.pipeline.components.embedders import Embedder
+from mottrack.pipeline.workers.toolbox import Toolbox
 
 PLUGINS = Path(__file__).with_name("compare_plugins.py")
 LENGTH = 70

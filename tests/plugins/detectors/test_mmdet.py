@@ -8,11 +8,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from mottrack import create_detector
+from mottrack import create_detector, load_registry
 from mottrack.data.masks import decode_mask
 from mottrack.errors import InputError, PluginError
-from mottrack.pipeline.detector_protocol import Frame
-from mottrack.pipeline.detectors import choose_detector
+from mottrack.pipeline.components.detector_protocol import Frame
 
 if not find_spec("mmdet"):
     pytest.skip("mmdet is not installed", allow_module_level=True)
@@ -149,7 +148,7 @@ def test_a_zoo_name_downloads_its_published_checkpoint_once(monkeypatch):
 
     monkeypatch.setattr(torch.hub, "download_url_to_file", download)
     for _ in range(2):
-        weights = choose_detector("mmdet:config=faster-rcnn_r50_fpn_1x_coco").weights()
+        weights = load_registry().choose("detector", "mmdet:config=faster-rcnn_r50_fpn_1x_coco").weights()
     assert [address.split("/")[-2] for address in addresses] == ["faster_rcnn_r50_fpn_1x_coco"]
     assert weights.trained_on == "COCO"
     assert "coco_detection.py" in [file.name for file in weights.files]

@@ -1,0 +1,1 @@
+"""The cache, its keys, and the stages whose results it keeps."""

@@ -1,0 +1,1 @@
+"""`inspect`: embedders without a tracker."""

@@ -1,0 +1,1 @@
+"""Finished tracks: scoring their files, and keeping, merging and showing runs."""

@@ -1,0 +1,1 @@
+"""`track`: one video or camera, frame by frame."""
