@@ -69,6 +69,12 @@ def test_outside_results_alone_need_the_data(runs):
     assert people(merge_runs([runs / "theirs"], data="demo", sequences=["demo-1"]))[0]["HOTA_interval"]
 
 
+def test_a_report_of_outside_results_joins_the_tables_of_a_later_run(runs, tmp_path):
+    settings = Leaderboard.load(runs / "one").run["experiment"]
+    merge_runs([runs / "theirs"], data=settings["data"], sequences=settings["sequences"]).save(tmp_path / "alone")
+    assert len(merge_runs([runs / "one", tmp_path / "alone"]).sections) == 4
+
+
 def test_other_detections_are_ranked_apart_and_named(runs, tmp_path):
     shutil.copytree(runs / "one", tmp_path / "other")
     record = json.loads((tmp_path / "other/leaderboard.json").read_text())

@@ -12,13 +12,13 @@ from mottrack.pipeline.comparison.jobs import Outcome
 from mottrack.pipeline.comparison.plan import Plan
 from mottrack.pipeline.comparison.supply import Portion
 from mottrack.pipeline.components.detectors import detector_inputs
+from mottrack.pipeline.results.identity import DIGITS, joint_digest
 from mottrack.plugin.entry import Weights
 from mottrack.scoring.rows import class_rows
 
 Line = dict[str, Any]
 
 _UNSCORED = dict.fromkeys(("HOTA", "DetA", "AssA", "MOTA", "IDF1", "IDSW", "FP", "FN"))
-_DIGITS = 16  # of a digest in a record
 
 
 @dataclass
@@ -67,7 +67,7 @@ def leaderboard_lines(plan: Plan, results: list[Result]) -> list[Line]:
         for scores in by_class or [{"class": headline, **_UNSCORED, "sequences": {}}]:
             line = {"tracker": common["tracker"], "embedder": common["embedder"], "class": None, **common, **scores}
             conditions = ("data", "detections", "protocol", "rules", "class", "stride", "offline")
-            lines.append(line | {"group": digest([line[key] for key in conditions])[:_DIGITS]})
+            lines.append(line | {"group": digest([line[key] for key in conditions])[:DIGITS]})
     return lines
 
 
@@ -88,6 +88,7 @@ def _describe(plan: Plan, result: Result) -> Line:
     damage = ", ".join(
         f"{name}={value:g}" for name, value in (("dropout", row.dropout), ("jitter", row.jitter)) if value
     )
+    detections = joint_digest(portion.detections_digest for portion in portions)
     weights = [plan.weights[choice.component.kind, choice.spec] for choice in plan.choices_of(row)]
     return {
         **asdict(row),
@@ -105,17 +106,12 @@ def _describe(plan: Plan, result: Result) -> Line:
         "tuned": result.tuned,
         "frames": sum(sequence.length for sequence in sequences),
         "fps": fmean(sequence.fps for sequence in sequences),
-        "data": _joint(portion.data_digest for portion in portions),
-        "detections": _joint(portion.detections_digest for portion in portions) if plan.reads_detections(row) else None,
-        "tracks_digest": None if result.errors else _joint(result.digests[index] for index in range(len(portions))),
+        "data": joint_digest(portion.data_digest for portion in portions),
+        "detections": detections if plan.reads_detections(row) else None,
+        "tracks_digest": None if result.errors else joint_digest(result.digests.values()),
         "counts": result.total("counts"),
         "error": result.error,
     }
-
-
-def _joint(digests: Any) -> str:
-    """In any order, so that renaming sequences changes nothing."""
-    return digest(sorted(digests))[:_DIGITS]
 
 
 def _has_seen(weights: Weights, portion: Portion) -> bool:

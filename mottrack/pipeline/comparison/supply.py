@@ -15,6 +15,7 @@ from mottrack.pipeline.comparison.grid import Row
 from mottrack.pipeline.comparison.jobs import Inputs, Job
 from mottrack.pipeline.comparison.plan import Plan
 from mottrack.pipeline.components.camera import chain_warps
+from mottrack.pipeline.results.identity import labels_digest
 from mottrack.pipeline.workers.executors import Executor
 
 
@@ -102,5 +103,4 @@ class Supply:
             kept = survivors(every, row.dropout, self._plan.experiment.seed)[rows]
             detections, rows = detections.select(kept), rows[kept]
         warps = None if feed.warps is None else chain_warps(feed.warps, frames)
-        data = digest(sequence.truth() if sequence.has_truth else sequence.length, sequence.scored_classes)
-        return Portion(feed, sequence, detections, rows, warps, digest(detections), data)
+        return Portion(feed, sequence, detections, rows, warps, digest(detections), labels_digest(sequence))

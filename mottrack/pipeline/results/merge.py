@@ -11,6 +11,7 @@ from mottrack.errors import InputError, MottrackError
 from mottrack.pipeline.caching.digests import digest
 from mottrack.pipeline.components.datasets import open_data
 from mottrack.pipeline.results.gallery import build_gallery
+from mottrack.pipeline.results.identity import joint_digest, labels_digest
 from mottrack.pipeline.results.score import score_rows, short_names
 from mottrack.plugin.registry import load_registry
 from mottrack.report.leaderboard import Leaderboard
@@ -76,9 +77,9 @@ def merge_runs(
         if not settings.get("data"):
             raise InputError(f"{next(iter(outside.values()))} is not a run. To score it as results, give --data DATA.")
         described += [{"name": name, "experiment": settings, "results": str(path)} for name, path in outside.items()]
-        opened[_data_key(settings)] = open_run_data(settings, run["plugins"])
-        scored = score_rows(opened[_data_key(settings)], outside, with_evidence=True, **reading)
-        rows += _place_outside(scored, rows, same_detections)
+        opened[_data_key(settings)] = on_data = open_run_data(settings, run["plugins"])
+        scored = score_rows(on_data, outside, with_evidence=True, **reading)
+        rows += _place_outside(scored, rows, same_detections, joint_digest(map(labels_digest, on_data)))
         if runs and not same_detections:
             run["notes"].append("Outside results are ranked apart, since their detections are unknown.")
     board = Leaderboard(rank_rows(_without_repeats(rows)), run, ".")
@@ -113,7 +114,7 @@ def _adopt(board: Leaderboard, name: str, folder: Path) -> list[dict[str, Any]]:
     return board.gallery
 
 
-def _place_outside(rows: list[Row], known: list[Row], same: bool) -> list[Row]:
+def _place_outside(rows: list[Row], known: list[Row], same: bool, data: str) -> list[Row]:
     """Put outside results in the table of the `known` rows with the same labels, and if `same` in their ranking."""
 
     def labels(row: Row) -> tuple[Any, ...]:
@@ -125,7 +126,8 @@ def _place_outside(rows: list[Row], known: list[Row], same: bool) -> list[Row]:
     plain.sort(key=lambda row: (not row.get("detections"), bool(row.get("public_filter"))))
     for row in rows:
         twin = next((other for other in plain if labels(other) == labels(row)), None)
-        row.update(id=row["tracker"], source=row["tracker"], stride=1, protocol="outside", data=twin and twin["data"])
+        row.update(id=row["tracker"], source=row["tracker"], stride=1, protocol="outside")
+        row["data"] = twin["data"] if twin else data
         if same and twin is None:
             raise InputError("--same-detections needs a run on the same data, at stride 1 and without degradation.")
         if same and twin:
