@@ -1,6 +1,8 @@
 """Runs an ONNX network on the CPU."""
 
+import math
 import os
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -44,12 +46,18 @@ class OnnxEncoder:
         self.output_name = self.session.get_outputs()[0].name
         self.fixed_batch = shape[0]
         # Few pixels at a time keep the feature maps in the processor's cache: OSNet is fastest at 4 to 8 crops.
-        self.step = shape[0] or max(1, cpu_threads() * 2**17 // (height * width))
+        self.step = shape[0] or max(1, 2**17 // (height * width))
+        # A thread for each share of the crops scales better than threads within each of a small network's layers.
+        self.threads = cpu_threads()
+        self.batch_size = 64 * self.threads
+        self.pool = ThreadPoolExecutor(self.threads, "mottrack-onnx")
         self.channels = slice(None, None, -1 if bgr else 1)
         self.gain, self.offset = (factor[self.channels] for factor in scale.factors())
 
     def encode(self, crops: NDArray[np.uint8]) -> NDArray[Any]:
-        return np.concatenate([self._run(crops[i : i + self.step]) for i in range(0, len(crops), self.step)])
+        step = self.fixed_batch or min(self.step, math.ceil(len(crops) / self.threads))
+        shares = [crops[start : start + step] for start in range(0, len(crops), step)]
+        return np.concatenate(list((self.pool.map if self.threads > 1 else map)(self._run, shares)))
 
     def _run(self, crops: NDArray[np.uint8]) -> NDArray[Any]:
         pixels = crops.transpose(0, 3, 1, 2)[:, self.channels].astype(np.float32, order="C")
@@ -67,9 +75,8 @@ def _open_session(path: Path) -> Any:
 
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = cpu_threads()
+    options.intra_op_num_threads = 1
     options.log_severity_level = 3  # errors only
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # idle threads would starve the decoder
     try:
         return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
     except Exception as error:  # its exceptions share no base class
