@@ -12,6 +12,7 @@ _HOMES = {
     "Entry": "plugin.entry",
     "Leaderboard": "report.leaderboard",
     "MottrackError": "errors",
+    "PostContext": "pipeline.components.posts",
     "Range": "plugin.options",
     "Tracked": "engine.protocol",
     "Weights": "plugin.entry",

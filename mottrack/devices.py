@@ -20,6 +20,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from mottrack.cores import usable_cores
 from mottrack.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -94,7 +95,7 @@ def cpu_threads() -> int:
         return int(asked)
     if "torch" in sys.modules:
         return int(sys.modules["torch"].get_num_threads())
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return usable_cores()
 
 
 def upload(values: Any, device: str) -> Any:

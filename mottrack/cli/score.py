@@ -1,4 +1,3 @@
-import os
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ from mottrack.cli.options import (
     shift_option,
     split_option,
 )
+from mottrack.cores import default_workers
 
 
 @click.command("score")
@@ -30,7 +30,7 @@ from mottrack.cli.options import (
 @click.option(
     "--jobs",
     type=click.IntRange(min=1),
-    default=min(os.cpu_count() or 1, 8),
+    default=default_workers(),
     help="Sequences scored at once.  [default: the cores, up to 8]",
 )
 @plugin_option

@@ -80,3 +80,7 @@ class BoxTable:
         offsets = np.concatenate(([0], np.cumsum(keep)))[self.offsets]
         extra = {name: column[keep] for name, column in self.extra.items()}
         return type(self)(offsets, self.boxes[keep], self.scores[keep], self.labels[keep], self.ids[keep], extra)
+
+
+def areas(boxes: NDArray[np.float64]) -> NDArray[np.float64]:
+    return (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])

@@ -57,6 +57,6 @@ def _is_yolo(folder: Path) -> bool:
     filled = next((file for file in yolo_files(folder) if file.stat().st_size), None)
     if filled is None:
         return False
-    with filled.open("rb") as stream:
+    with filled.open(encoding="latin-1") as stream:  # any bytes will do here; the parser judges them
         fields = stream.readline(1000).split()
-    return len(fields) in (5, 6, 7) and b"." in fields[1] and not any(b"," in field for field in fields)
+    return len(fields) in (5, 6, 7) and "." in fields[1] and not any("," in field for field in fields)

@@ -1,6 +1,5 @@
 """The pictures of a sequence, from a folder or a video."""
 
-import os
 import re
 from abc import ABC, abstractmethod
 from collections import deque
@@ -13,6 +12,7 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
+from mottrack.cores import default_workers
 from mottrack.data.files import digest_files, list_names
 from mottrack.data.limits import MAX_PIXELS
 from mottrack.data.opencv import load_cv2
@@ -112,7 +112,7 @@ class PictureFolder(Pictures):
         super().verify(length)
 
     def read(self, frames: Iterable[int] | None = None) -> Iterator[Picture]:
-        threads = min(8, os.cpu_count() or 1)
+        threads = default_workers()
         pending: deque[Future[Picture]] = deque()
         with ThreadPoolExecutor(threads) as pool:
             for frame in range(len(self)) if frames is None else frames:

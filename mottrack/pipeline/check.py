@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from mottrack.data.boxes import BoxTable
+from mottrack.data.boxes import BoxTable, areas
 from mottrack.data.drawing import color_of, draw_box
 from mottrack.data.files import safe_name, write_atomically
 from mottrack.data.reading import read_detections, read_tracks
@@ -18,7 +18,6 @@ from mottrack.pipeline.components.datasets import Data, describe_data, find_data
 from mottrack.plugin.registry import load_registry
 from mottrack.progress import progress_bars
 from mottrack.scoring.diagnosis import diagnose
-from mottrack.scoring.overlaps import areas
 
 T = TypeVar("T")
 

@@ -16,6 +16,10 @@ from mottrack.report.sections import Section, headline_sections, split_sections
 from mottrack.report.tables import leaderboard_tables
 
 FORMAT = 1
+SAVED_FILES = (
+    "leaderboard.json", "run.json", "evidence.json", "leaderboard.md", "leaderboard.csv", "leaderboard.tex",
+    "report.html",
+)  # fmt: skip
 _DEFAULTS: Row = {"class": None, "stride": 1, "tracks": None, "sequences": {}}
 
 
@@ -183,9 +187,9 @@ class Leaderboard:
             "leaderboard.tex": self.to_latex,
             "report.html": self.to_html,
         }
-        for name, render in files.items():
+        for name in SAVED_FILES:
             with write_atomically((staging or self.folder) / name) as temporary:
-                temporary.write_text(render(), encoding="utf-8", errors="backslashreplace", newline="")
+                temporary.write_text(files[name](), encoding="utf-8", errors="backslashreplace", newline="")
 
 
 def _is_row(row: Any) -> bool:

@@ -7,18 +7,15 @@
 Two consecutive spans of an object are one of CLEAR's identity switches.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from mottrack.data.boxes import BoxTable
-from mottrack.data.sequence import Sequence
 from mottrack.scoring.counts import TRACKED_BOXES, WIDTH
 from mottrack.scoring.overlaps import Overlaps
-from mottrack.scoring.protocols import prepare
 
 if TYPE_CHECKING:
     from mottrack.scoring.matcher import Matching
@@ -28,9 +25,9 @@ Evidence = dict[str, Any]
 COHORTS = 10
 
 
-def gather_evidence(sequence: Sequence, tracks: BoxTable) -> dict[str, Evidence]:
-    """The evidence for each class."""
-    return {name: evidence_of(overlaps) for name, overlaps in prepare(sequence, tracks).items()}
+def gather_evidence(classes: Mapping[str, Overlaps]) -> dict[str, Evidence]:
+    """The evidence for each class that `protocols.prepare` gave."""
+    return {name: evidence_of(overlaps) for name, overlaps in classes.items()}
 
 
 def evidence_of(overlaps: Overlaps) -> Evidence:

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from mottrack.data.boxes import BoxTable
+from mottrack.data.boxes import BoxTable, areas
 from mottrack.data.limits import MAX_OVERLAPS
 from mottrack.errors import InputError
 
@@ -57,10 +57,6 @@ def _frames_between(table: BoxTable, start: int, stop: int) -> BoxTable:
     rows = slice(table.offsets[start], table.offsets[stop])
     offsets = table.offsets[start : stop + 1] - rows.start
     return BoxTable(offsets, table.boxes[rows], table.scores[rows], table.labels[rows], table.ids[rows])
-
-
-def areas(boxes: Floats) -> Floats:
-    return (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
 
 
 def intersections(offsets: Integers, boxes: Floats, other_offsets: Integers, other_boxes: Floats) -> Pairs:

@@ -5,13 +5,15 @@ from typing import Annotated
 import numpy as np
 from numpy.typing import NDArray
 
+from mottrack.data.boxes import areas
+
 Boxes = NDArray[np.float64]
 
 
 def iou(candidates: Boxes, public: Boxes, min_iou: Annotated[float, "with the public box"] = 0.5) -> NDArray[np.bool_]:
     sides = np.minimum(public[:, None, 2:], candidates[:, 2:]) - np.maximum(public[:, None, :2], candidates[:, :2])
     shared = sides.clip(min=0).prod(axis=2)
-    overlap = shared / np.maximum(_areas(public)[:, None] + _areas(candidates) - shared, 1e-12)
+    overlap = shared / np.maximum(areas(public)[:, None] + areas(candidates) - shared, 1e-12)
     return _admit(overlap, overlap >= min_iou)
 
 
@@ -19,11 +21,7 @@ def center(candidates: Boxes, public: Boxes) -> NDArray[np.bool_]:
     """The squared distance between centres must be under the candidate's area."""
     gaps = ((public[:, None, :2] + public[:, None, 2:]) - (candidates[:, :2] + candidates[:, 2:])) / 2
     squared = (gaps**2).sum(axis=2)
-    return _admit(-squared, squared < _areas(candidates))
-
-
-def _areas(boxes: Boxes) -> NDArray[np.float64]:
-    return (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
+    return _admit(-squared, squared < areas(candidates))
 
 
 def _admit(closeness: NDArray[np.float64], close_enough: NDArray[np.bool_]) -> NDArray[np.bool_]:

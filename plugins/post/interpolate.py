@@ -4,9 +4,8 @@ from typing import Annotated
 
 import numpy as np
 
-from mottrack import Range
+from mottrack import PostContext, Range
 from mottrack.data.boxes import BoxTable
-from mottrack.pipeline.components.posts import PostContext
 from mottrack_plugins.post.paths import Paths, expand
 
 

@@ -6,9 +6,8 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mottrack import Range
+from mottrack import PostContext, Range
 from mottrack.data.boxes import BoxTable
-from mottrack.pipeline.components.posts import PostContext
 from mottrack_plugins.post.paths import Paths, expand
 
 Floats = NDArray[np.float64]

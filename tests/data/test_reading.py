@@ -109,7 +109,7 @@ def test_one_file_for_several_sequences(tmp_path):
 
 @pytest.mark.parametrize("folder", ["", "labels/", "clip/", "clip/labels/"])
 def test_yolo_folders(tmp_path, folder):
-    saved(tmp_path, "0 0.1025 0.4 0.1 0.4 0.9\n", f"{folder}clip_1.txt")
+    saved(tmp_path, "0 0.1025 0.4 0.1 0.4 0.9\r1 0.5 0.5 0.1 0.1 0.3\r", f"{folder}clip_1.txt")
     saved(tmp_path, "2 0.625 0.20125 0.25 0.2025 0.5\n1 0.5 0.5 0.1 0.1 0.3\n", f"{folder}clip_3.txt")
     with pytest.raises(InputError, match="--class-map"):
         read_detections(tmp_path, SEQUENCE)

@@ -3,9 +3,13 @@ import pytest
 
 from mottrack.data.opencv import load_cv2
 from mottrack.errors import InputError
-from mottrack.pipeline.components.camera import METHODS, CameraMotion, chain_warps, count_identities, estimate_warps
+from mottrack.pipeline.components.camera import METHODS, CameraMotion, chain_warps, count_identities
 
 cv2 = load_cv2()
+
+
+def estimate_warps(images, method="flow"):
+    return np.array(list(map(CameraMotion(method).update, images)))
 
 
 def texture(seed, width, height):

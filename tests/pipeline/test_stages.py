@@ -15,7 +15,7 @@ from mottrack.data.sequence import Sequence
 from mottrack.errors import PluginError
 from mottrack.pipeline.caching.digests import digest
 from mottrack.pipeline.caching.stages import cached_detections, cached_embeddings, cached_warps, extract
-from mottrack.pipeline.components.camera import estimate_warps
+from mottrack.pipeline.components.camera import CameraMotion
 from mottrack.pipeline.components.embedders import Embedder
 from mottrack.pipeline.workers.toolbox import Toolbox
 
@@ -79,7 +79,7 @@ def test_one_pass_serves_all_and_equals_the_plain_way(bench):
     found = bench.extract(embedders=["colour", "histogram"], camera="flow")
     assert bench.decoded == list(range(LENGTH)) and len(bench.calls("detect")) == LENGTH
     toolbox, images, boxes = Toolbox((bench.plugin,)), list(bench.sequence.pictures), found.detections
-    np.testing.assert_array_equal(found.warps, estimate_warps(images))
+    np.testing.assert_array_equal(found.warps, list(map(CameraMotion("flow").update, images)))
     for spec, entries in zip(["colour", "histogram"], found.embeddings, strict=True):
         embedder = Embedder(toolbox.choose("embedder", spec))
         plain = np.vstack([embedder.embed(image, boxes.boxes[boxes.rows(frame)]) for frame, image in enumerate(images)])

@@ -6,6 +6,7 @@ from mottrack.data.sequence import Sequence
 from mottrack.report.leaderboard import Leaderboard
 from mottrack.scoring.evidence import gather_evidence
 from mottrack.scoring.metrics import score_sequence
+from mottrack.scoring.protocols import prepare
 from mottrack.scoring.rows import class_rows
 from mottrack.scoring.statistics import rank_rows
 
@@ -21,7 +22,7 @@ def scored(tracker, embedder=None, broken=0, sequences=("walk",), class_name="pe
         truth = BoxTable.from_rows(FRAMES, frames, boxes, ids=ids)
         sequence = Sequence(name, FRAMES, class_names={1: class_name}, truth_source=truth)
         tracks = BoxTable.from_rows(FRAMES, frames, boxes, ids=ids + 100 * ((ids < broken) & (frames >= FRAMES // 2)))
-        counts[name], evidence[name] = score_sequence(sequence, tracks), gather_evidence(sequence, tracks)
+        counts[name], evidence[name] = score_sequence(sequence, tracks), gather_evidence(prepare(sequence, tracks))
     name = f"{tracker}+{embedder}@{fields}"
     common = {"tracker": tracker, "embedder": embedder, "stride": 1, "id": name, "tracks": f"tracks/{name}"}
     return common | class_rows(sequence.rules, counts, evidence)[0] | fields

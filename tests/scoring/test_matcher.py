@@ -11,6 +11,7 @@ from mottrack.scoring.counts import Counts
 from mottrack.scoring.evidence import gather_evidence
 from mottrack.scoring.matcher import Scorer
 from mottrack.scoring.metrics import combine, score_sequence, summary
+from mottrack.scoring.protocols import prepare
 
 FORGIVING = Rules("forgiving", "", distractors={1: (2,)}, matches_all_classes=True, min_height=18)
 
@@ -61,7 +62,7 @@ def test_evidence_adds_up_to_trackevals_counts():
     for seed in range(60):
         sequence, tracks = random_case(seed, FORGIVING)
         for name, expected in score_sequence(sequence, tracks).items():
-            evidence = gather_evidence(sequence, tracks)[name]
+            evidence = gather_evidence(prepare(sequence, tracks))[name]
             total = np.sum(evidence["cohorts"], axis=0)
             np.testing.assert_allclose(total, Counts.from_trackeval(expected).values, atol=1e-3)
             assert sum(one[0] == other[0] for one, other in pairwise(evidence["spans"])) == expected["IDSW"]
@@ -71,7 +72,7 @@ def test_spans_give_the_frames_around_a_switch():
     box = [[0, 0, 10, 10]]
     truth = BoxTable.from_rows(5, range(5), box * 5, ids=7)
     tracks = BoxTable.from_rows(5, [0, 1, 3, 4], box * 4, ids=[1, 1, 2, 2])
-    evidence = gather_evidence(Sequence("s", 5, truth_source=truth), tracks)["object"]
+    evidence = gather_evidence(prepare(Sequence("s", 5, truth_source=truth), tracks))["object"]
     assert evidence["spans"] == [[7, 0, 1, 1], [7, 3, 4, 2]]
 
 

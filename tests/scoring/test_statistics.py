@@ -8,6 +8,7 @@ from mottrack.data.boxes import BoxTable
 from mottrack.data.sequence import Sequence
 from mottrack.scoring.evidence import gather_evidence
 from mottrack.scoring.metrics import combine, score_sequence, summary
+from mottrack.scoring.protocols import prepare
 from mottrack.scoring.resampling import critical_value
 from mottrack.scoring.rows import class_rows
 from mottrack.scoring.statistics import rank_rows
@@ -21,7 +22,7 @@ def result(scene, seed, objects=12, switch_rate=0.04, classes=1):
     sequence = Sequence("s", 12, class_names={n + 1: f"class {n}" for n in range(classes)}, truth_source=truth)
     kept, given = rng.random(ids.shape) < 0.9, ids + 100 * (rng.random(ids.shape) < switch_rate).cumsum(0)
     tracks = BoxTable.from_rows(12, frames[kept], boxes[kept], labels=labels[kept], ids=given[kept])
-    return score_sequence(sequence, tracks), gather_evidence(sequence, tracks), sequence.rules
+    return score_sequence(sequence, tracks), gather_evidence(prepare(sequence, tracks)), sequence.rules
 
 
 def rows_of(results, name="t", **fields):

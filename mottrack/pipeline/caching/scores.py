@@ -30,8 +30,8 @@ def cached_scores(sequence: Sequence, tracks: BoxTable) -> tuple[dict[str, Any],
 
 
 def _score(sequence: Sequence, tracks: BoxTable) -> dict[str, Any]:
-    from mottrack.scoring.evidence import evidence_of
+    from mottrack.scoring.evidence import gather_evidence
 
     classes = prepare(sequence, tracks)
-    evidence = {name: evidence_of(overlaps) for name, overlaps in classes.items()}
+    evidence = gather_evidence(classes)
     return {"counts": score_sequence(sequence, tracks, classes), "evidence": evidence}

@@ -21,14 +21,12 @@ from mottrack.pipeline.results.run_folder import RunFolder, open_run_folder
 from mottrack.pipeline.workers.executors import Executor, open_executor
 from mottrack.pipeline.workers.toolbox import Toolbox
 from mottrack.pipeline.workers.worker import Failure
-from mottrack.report.leaderboard import Leaderboard
+from mottrack.report.leaderboard import SAVED_FILES, Leaderboard
 from mottrack.scoring.statistics import rank_rows
 
 log = logging.getLogger(__name__)
 
 Finished = tuple[Result, int, Outcome | Failure]  # with the position of its sequence
-
-_RECORDS = ("leaderboard.json", "leaderboard.md", "leaderboard.csv", "run.json", "report.html", REPEAT_FILE)
 
 
 def compare(data: Any, **options: Any) -> Leaderboard:
@@ -54,7 +52,7 @@ def run_experiment(experiment: Experiment, command: str | None = None) -> Leader
             plan = make_plan(experiment, executor)
             if folder:
                 tracks = (f"tracks/{row.id}/{sequence.file_name}" for row in plan.rows for sequence in plan.sequences)
-                folder.refuse_clashes([*_RECORDS, *tracks])
+                folder.refuse_clashes([*SAVED_FILES, REPEAT_FILE, *tracks])
             supply = Supply(plan, executor)
             results = _run_rows(plan, supply, executor, folder)
         run = describe_run(plan, supply, results) | {"started": started, "command": command}

@@ -1,6 +1,5 @@
 """How the camera moved between frames, as 2x3 warps from the previous frame's pixels to the current one's."""
 
-from collections.abc import Iterable
 from functools import reduce
 from typing import Any
 
@@ -44,12 +43,6 @@ class CameraMotion:
         centre = np.full(2, (factor - 1) / 2)
         warp[:, 2] = factor * warp[:, 2] + centre - warp[:, :2] @ centre
         return warp
-
-
-def estimate_warps(images: Iterable[Picture], method: str = "flow") -> Warp:
-    """(T, 2, 3) warps for T RGB pictures. The first is the identity."""
-    motion = CameraMotion(method)
-    return np.array([motion.update(image) for image in images]).reshape(-1, 2, 3)
 
 
 def chain_warps(warps: Warp, frames: range) -> Warp:

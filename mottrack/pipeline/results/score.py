@@ -132,9 +132,9 @@ def _score_one(
             log.warning("%s, %s", file, cause)
         classes, evidence = prepare(tracks), {}
         if with_evidence:
-            from mottrack.scoring.evidence import evidence_of
+            from mottrack.scoring.evidence import gather_evidence
 
-            evidence = {name: evidence_of(overlaps) for name, overlaps in classes.items()}
+            evidence = gather_evidence(classes)
         found.append((score_sequence(sequence, tracks, classes, fast), evidence))
     return found
 

@@ -13,6 +13,7 @@ from typing import Any, Self
 import cloudpickle
 from rich.progress import TaskID
 
+from mottrack.cores import default_workers
 from mottrack.data.files import cache_folder
 from mottrack.devices import list_devices
 from mottrack.pipeline.workers.toolbox import Toolbox
@@ -20,7 +21,6 @@ from mottrack.pipeline.workers.worker import Failure, Worker, attempt
 from mottrack.plugin.component import Choice
 from mottrack.progress import progress_bars
 
-MAX_DEFAULT_JOBS = 8  # each worker costs a second and 200 MB, which small grids do not win back
 _PRELOAD = ("mottrack.pipeline.comparison.jobs", "mottrack.engine.sequence")
 
 Function = Callable[[Any], Any]
@@ -111,8 +111,7 @@ class LocalExecutor(Executor):
 
     def __init__(self, toolbox: Toolbox, jobs: int | None = None) -> None:
         super().__init__(toolbox)
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        self.slots = jobs or min(cores, MAX_DEFAULT_JOBS)
+        self.slots = jobs or default_workers()
         self._workers: list[Worker] = []
         self._rehearsal: tuple[Toolbox, bytes] | None = None
         self._hire()  # it starts up while the parent opens the data
