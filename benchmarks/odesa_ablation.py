@@ -28,8 +28,8 @@ VARIANTS: dict[str, dict[str, Any]] = {
 @click.argument("photographs", type=Path)
 @click.argument("data", type=click.Path(exists=True, path_type=Path))
 @click.option("--out", type=Path, required=True, help="The folder of the models.")
-@click.option("--steps", default=520, show_default=True)
-@click.option("--batch", default=48, show_default=True)
+@click.option("--steps", default=250, show_default=True)
+@click.option("--batch", default=128, show_default=True)
 def main(photographs: Path, data: Path, out: Path, steps: int, batch: int) -> None:
     paths = {name: out / f"{name}.safetensors" for name in VARIANTS}
     for name, path in paths.items():

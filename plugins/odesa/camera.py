@@ -24,8 +24,12 @@ def change_light(crops: Tensor, strength: float = 1) -> Tensor:
     x, y = pixel_centres(crops.shape[-1], crops.device)
     exposure = crop.normal(0.15) + channel.normal(0.025) + crop.normal(0.1) * x + crop.normal(0.08) * y
     crops = (crops * (strength * exposure).exp()).clamp(0, 1) ** crop.factor(0.06 * strength)
-    noise = torch.randn_like(crops) * crop.uniform(0, 0.015 * strength)
-    return (crops + crop.normal(0.012 * strength) + noise).clamp(0, 1)
+    return add_noise(crops + crop.normal(0.012 * strength), 0.015 * strength)
+
+
+def add_noise(crops: Tensor, most: float) -> Tensor:
+    """Sensor noise, with a deviation of up to `most`."""
+    return (crops + torch.randn_like(crops) * Dice(crops.device, len(crops), 1, 1, 1).uniform(0, most)).clamp(0, 1)
 
 
 def lower_resolution(crops: Tensor, groups: int = 8) -> Tensor:

@@ -5,7 +5,7 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import asdict, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from mottrack.devices import resolve_device
 from mottrack.pipeline.caching.digests import digest
 from mottrack_plugins.odesa.atlas import Atlas
+from mottrack_plugins.odesa.camera import add_noise, lower_resolution
 from mottrack_plugins.odesa.collage import draw_collages
 from mottrack_plugins.odesa.keypoints import create_keypoint_detector
 from mottrack_plugins.odesa.loop import describe_pairs, train
@@ -25,12 +26,11 @@ from mottrack_plugins.odesa.scenes import Scene, read_scenes
 from mottrack_plugins.odesa.tracklet_pairs import TrackletPairs, Tracklets
 
 log = logging.getLogger(__name__)
+Net = TypeVar("Net", bound=nn.Module)
 
 EPOCHS = 20
-# In this last share of the steps a patch may match its mirror image, as objects that turn round do. Asking for that
-# from the start gives a far worse model.
-SINGLE_FLIPS = 0.25
 PLUS = Architecture("parts", "wheel", size=32, outputs=640)
+PART_SHARPNESS = 0.5  # parts learned on synthetic objects pick out too few pixels of real ones
 ADAPTED_COLOUR_SHARE = 0.4  # the learned half deserves more weight once it has seen real objects
 
 
@@ -47,9 +47,10 @@ def fit_descriptor(
     optimizer = torch.optim.SGD(network.parameters(), run.learning_rate, momentum=0.9, weight_decay=1e-4)
 
     def next_loss() -> Tensor:
-        steps_left = optimizer.param_groups[0]["lr"] / run.learning_rate  # as a share, since the rate falls linearly
-        pairs = patches.draw(run.batch, architecture.size, jitter, flip_singly=steps_left < SINGLE_FLIPS)
-        return loss(*describe_pairs(network, pairs))
+        progress = 1 - optimizer.param_groups[0]["lr"] / run.learning_rate  # since the rate falls linearly
+        pairs = patches.draw(run.batch, architecture.size, jitter, progress)
+        # Views warped from one photograph share its grain and sharpness, which two real pictures never do.
+        return loss(*describe_pairs(network, add_noise(lower_resolution(pairs), 0.02)))
 
     _fit(
         run,
@@ -66,7 +67,7 @@ def fit_plus(run: Run, photographs: Photographs) -> None:
     scenes = read_scenes(photographs.folder, photographs.max_scenes, run.seed)
     atlas = Atlas([scene.pictures[0] for scene in scenes], device)
     torch.manual_seed(run.seed)
-    network = _for_training(build_network(PLUS), device)
+    network = _for_training(PartsNet(PLUS), device)
     _fit(
         run,
         run.steps,
@@ -74,6 +75,7 @@ def fit_plus(run: Run, photographs: Photographs) -> None:
         lambda: halves_loss(*describe_pairs(network, draw_collages(atlas, run.batch, PLUS.size))),
         torch.optim.AdamW(network.parameters(), run.learning_rate, weight_decay=0.05),
         _describe(PLUS, scenes, "synthetic objects cut from"),
+        finish=lambda: network.soften_parts(PART_SHARPNESS),
     )
 
 
@@ -101,7 +103,7 @@ def fit_tracklets(run: Run, network: nn.Module, start: Description, tracklets: T
     _fit(run, run.steps, network, next_loss, optimizer, description)
 
 
-def _for_training(network: nn.Module, device: str) -> nn.Module:
+def _for_training(network: Net, device: str) -> Net:
     return network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
 
 
@@ -118,6 +120,7 @@ def _fit(
     next_loss: Callable[[], Tensor],
     optimizer: torch.optim.Optimizer,
     description: Description,
+    finish: Callable[[], None] = lambda: None,
 ) -> None:
     started = time.monotonic()
     schedule = {"steps": steps, "batch": run.batch, "learning_rate": run.learning_rate, "seed": run.seed}
@@ -125,6 +128,7 @@ def _fit(
     settings = asdict(description.architecture) | description.training
     log.info("Training for %d steps of %d pairs. If it stops, the same command resumes it.", steps, run.batch)
     train(network, next_loss, optimizer, steps=steps, seed=run.seed, checkpoint=run.checkpoint, settings=settings)
+    finish()
     save_model(run.out, network, description)
     run.checkpoint.unlink(missing_ok=True)
     log.info("Trained in %.0f s. Use it with --embedder odesa:weights=%s", time.monotonic() - started, run.out)

@@ -104,7 +104,7 @@ class PartsNet(nn.Module):
             nn.init.zeros_(weights)
         self.part_positions = nn.Parameter(_stripes(PARTS, 16))
         self.log_bin_weights = nn.Parameter(torch.zeros(HISTOGRAM_LENGTH))
-        self.register_buffer("colour_share", torch.tensor(0.9))
+        self.register_buffer("colour_share", torch.tensor(0.6))
         pooled, learned = HISTOGRAM_LENGTH + PARTS * 48 + 4 * 128, architecture.outputs - HISTOGRAM_LENGTH
         self.head = nn.Sequential(
             nn.Dropout(architecture.dropout),
@@ -125,19 +125,25 @@ class PartsNet(nn.Module):
         histograms = soft_histograms(pixels, _resized(logits, 32).flatten(2).softmax(dim=2))
         parts = logits.flatten(2).softmax(dim=2) @ fine.flatten(2).transpose(1, 2)
         # Rows are kept and columns averaged, since objects turn about the vertical far more than they tip over.
-        learned = self.head(torch.cat([8 * histograms, parts.flatten(1), coarse.mean(dim=3).flatten(1)], dim=1))
+        learned = self.head(torch.cat([4 * histograms, parts.flatten(1), coarse.mean(dim=3).flatten(1)], dim=1))
         colours = self.colour_share.sqrt() * functional.normalize(histograms * self.log_bin_weights.exp())
         return torch.cat([colours, (1 - self.colour_share).sqrt() * functional.normalize(learned)], dim=1)
 
+    @torch.no_grad()
+    def soften_parts(self, factor: float) -> None:
+        """Spread each part over more pixels, by scaling its logits."""
+        for weights in (self.part_positions, *self.votes.parameters()):
+            weights.mul_(factor)
+
 
 def soft_histograms(pixels: Tensor, parts: Tensor) -> Tensor:
-    """(N, HISTOGRAM_LENGTH) square-rooted, from `to_wheel` pixels and (N, PARTS, pixels) weights that sum to 1."""
+    """(N, HISTOGRAM_LENGTH) cube roots, from `to_wheel` pixels and (N, PARTS, pixels) weights that sum to 1."""
     across, along, brightness = pixels.flatten(2).split(1, dim=1)
     # Squashed, so that dull colours, which most objects have, get narrow bins.
     across, along = (_shares(axis / (axis.abs() + 0.6), -0.7, 0.7) for axis in (across, along))
     tints = (across[:, :, None] * along[:, None]).flatten(1, 2)
     tones = (parts[:, :, None] * _shares(brightness, -1.3, 0.9)[:, None]).flatten(1, 2)
-    return ((tones @ tints.transpose(1, 2)).flatten(1) + 1e-4).sqrt() - 1e-2
+    return ((tones @ tints.transpose(1, 2)).flatten(1) + 1e-4) ** (1 / 3) - 1e-4 ** (1 / 3)
 
 
 def _shares(values: Tensor, low: float, high: float) -> Tensor:

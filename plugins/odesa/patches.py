@@ -22,11 +22,17 @@ JITTER = {
     "tough": (30, 0.45, 0.5, 0.45),
 }
 MIN_DEVIATION = 5 / 255
+# Jitter grows from nothing over this first share of training. While a patch is further from its partner than from its
+# hardest negative, the loss is lowest with all vectors alike, and a new network then collapses for good.
+JITTER_RAMP = 0.3
+# In this last share a patch may match its mirror image, as objects that turn round do. From the start, that too is
+# more than a new network can bear.
+SINGLE_FLIPS = 0.25
 
 
-def draw_jitter(dice: Dice, level: str) -> Tensor:
+def draw_jitter(dice: Dice, level: str, strength: float = 1) -> Tensor:
     """Maps from the square -1..1 to a disturbed one."""
-    degrees, shift, log_scale, log_anisotropy = JITTER[level]
+    degrees, shift, log_scale, log_anisotropy = (strength * limit for limit in JITTER[level])
     scale, stretch = 2 ** dice.within(log_scale), 2 ** dice.within(log_anisotropy / 2)
     angle = dice.within(math.radians(degrees))
     return affine(dice.within(shift), dice.within(shift), scale * stretch, scale / stretch, angle)
@@ -71,10 +77,10 @@ class KeypointPatches:
             usable &= ((corners >= 0) & (corners <= self.atlas.sizes[picture] - 1)).flatten(1).all(dim=1)
         return usable
 
-    def draw(self, count: int, size: int, jitter: str, flip_singly: bool = False) -> Tensor:
+    def draw(self, count: int, size: int, jitter: str, progress: float) -> Tensor:
         """(2 count, 3, size, size) anchors, then their positives. No region comes twice, so there may be fewer.
 
-        Both patches of a pair are flipped or neither, unless `flip_singly`.
+        `progress` is the share of training that is done; pairs get harder with it.
         """
         device = self._regions.device
         chosen = torch.randperm(len(self), device=device)[:count]
@@ -82,8 +88,8 @@ class KeypointPatches:
         view_counts = self._views[chosen]
         first = pair.below(view_counts)
         views = torch.cat([first, (first + 1 + pair.below(view_counts - 1)) % view_counts])
-        # The reference view is left as detected.
-        maps = torch.where(views[:, None, None] > 0, draw_jitter(patch, jitter), torch.eye(3, device=device))
-        maps[:, :, 0] *= (patch.mirror() if flip_singly else pair.mirror().repeat(2))[:, None]
+        maps = draw_jitter(patch, jitter, min(progress / JITTER_RAMP, 1))
+        maps = torch.where(views[:, None, None] > 0, maps, torch.eye(3, device=device))  # the reference stays as found
+        maps[:, :, 0] *= (patch.mirror() if progress > 1 - SINGLE_FLIPS else pair.mirror().repeat(2))[:, None]
         pictures = self._references[chosen].repeat(2) + views
         return self.atlas.sample(pictures, self._homographies[pictures] @ self._regions[chosen.repeat(2)] @ maps, size)

@@ -9,8 +9,8 @@ from mottrack.errors import InputError
 
 # Steps and pairs per step. No number of steps means the paper's 20 epochs.
 SCHEDULES = {
-    "paper": {"full": (0, 512), "quick": (520, 48)},
-    "plus": {"full": (8000, 256), "quick": (1000, 64)},
+    "paper": {"full": (0, 512), "quick": (1500, 128)},
+    "plus": {"full": (8000, 256), "quick": (2000, 128)},
     "adapt": {"full": (1000, 128), "quick": (250, 32)},
 }
 LEARNING_RATES = {"paper": 0.1, "plus": 3e-3, "adapt": 2e-3}

@@ -50,7 +50,7 @@ def test_soft_histograms_are_interpolated_counts():
     tints = [shares(axis / (abs(axis) + 0.6), -0.7, 0.7) for axis in (across, along)]
     counts = np.einsum("pn,vn,an,bn->pvab", weights, shares(brightness, -1.3, 0.9), *tints)
     found = soft_histograms(pixels, torch.from_numpy(weights[None]))[0]
-    np.testing.assert_allclose((found + 1e-2) ** 2 - 1e-4, counts.ravel(), atol=1e-9)
+    np.testing.assert_allclose((found + 1e-4 ** (1 / 3)) ** 3 - 1e-4, counts.ravel(), atol=1e-9)
 
 
 @pytest.mark.parametrize(("colour", "size", "outputs"), [("gray", 64, 128), ("rgb", 64, 512), ("hsv", 32, 128)])

@@ -57,10 +57,12 @@ def test_jitter_gives_the_overlaps_of_hpatches(level, published):
 
 def test_a_pair_shows_one_region_and_no_region_comes_twice(photographs):
     patches = keypoint_patches(photographs)
-    similarity = correlations(patches.draw(10_000, 32, "none"))
+    similarity = correlations(patches.draw(10_000, 32, "none", 0.5))
     assert len(similarity) == len(patches) > 10
     assert (similarity.argmax(dim=1) == torch.arange(len(patches))).all()
-    assert correlations(patches.draw(10_000, 32, "hard")).diagonal().mean() < similarity.diagonal().mean() - 0.05
+    assert correlations(patches.draw(10_000, 32, "hard", 0.5)).diagonal().mean() < similarity.diagonal().mean() - 0.05
+    at_first = correlations(patches.draw(10_000, 32, "tough", 0))
+    assert at_first.diagonal().mean().item() == pytest.approx(similarity.diagonal().mean().item(), abs=0.02)
 
 
 def test_homographies_follow_shrunk_pictures(tmp_path, picture, monkeypatch):
@@ -69,12 +71,12 @@ def test_homographies_follow_shrunk_pictures(tmp_path, picture, monkeypatch):
     Image.fromarray(cv2.warpPerspective(picture, homography, (320, 260))).save(tmp_path / "2.ppm")
     np.savetxt(tmp_path / "H_1_2", homography)
     monkeypatch.setattr(scenes, "MAX_SIDE_PIXELS", 180)
-    assert correlations(keypoint_patches(tmp_path).draw(100, 32, "none")).diagonal().min() > 0.99
+    assert correlations(keypoint_patches(tmp_path).draw(100, 32, "none", 0.5)).diagonal().min() > 0.99
 
 
 def test_real_scenes_line_up(shared):
     patches = keypoint_patches(shared / "data/homographies/v_dogman")
-    assert correlations(patches.draw(200, 32, "none")).diagonal().median() > 0.85
+    assert correlations(patches.draw(200, 32, "none", 0.5)).diagonal().median() > 0.85
 
 
 def test_scenes_and_photographs_are_found_at_any_depth(tmp_path, picture):
