@@ -22,6 +22,7 @@ def command(
     from mottrack.pipeline.components.datasets import open_data
     from mottrack.pipeline.results.export import export
     from mottrack.plugin.registry import load_registry
+    from mottrack.report.rows import plural
 
     if len(paths) % 2:
         raise click.UsageError("Give each DATA with its RESULTS.")
@@ -30,4 +31,4 @@ def command(
         (open_data(data, sequences=sequences, registry=registry, needs_pictures=False), Path(results))
         for data, results in zip(paths[::2], paths[1::2], strict=True)
     ]
-    click.echo(f"Wrote {len(export(parts, out, private, force))} files to {out}.")
+    click.echo(f"Wrote {plural(len(export(parts, out, private, force)), 'file')} to {out}.")

@@ -29,7 +29,7 @@ from mottrack.cores import default_workers
 @click.option("--fast", is_flag=True, help="Count with the compiled matcher in place of TrackEval's classes.")
 @click.option(
     "--jobs",
-    type=click.IntRange(min=1),
+    type=click.IntRange(min=0),
     default=default_workers(),
     help="Sequences scored at once.  [default: the cores, up to 8]",
 )

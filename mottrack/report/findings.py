@@ -82,6 +82,11 @@ def caveats(sections: list[Section], names: Names, run: dict[str, Any]) -> list[
         notes.append(f"Trained or adapted on the footage that is scored here: {listed(adapted, 10)}.")
     if any(row.get("tuned") for row in rows):
         notes.append("Tuned rows are cross-validated: each part is scored with options found on the other parts.")
+    ranks = (
+        [row["rank"] for row in ranking if row.get("rank")] for section in sections for ranking in section.rankings
+    )
+    if any(order != sorted(order) for order in ranks):
+        notes.append("A lower score shares a better rank where its gap to the leader varies too much to be sure of.")
     notes += _identical_tracks(sections, names)
     contested = [row for section in sections if len(section.scored) > 1 for row in section.scored]
     notes += map(_interval_note, contested or [row for row in rows if row["interval_method"]])

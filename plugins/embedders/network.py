@@ -71,7 +71,7 @@ def _exported(build: Callable[..., Any], arguments: tuple[Any, ...], input_size:
             from mottrack_plugins.embedders.torch_encoder import export_onnx
 
             network = build(*arguments)
-            log.info("Exporting the network for onnxruntime. This happens once for these weights.")
+            log.info("Exporting the network for onnxruntime. It is kept for later runs.")
             with write_atomically(file) as temporary:
                 export_onnx(network, input_size, temporary)
             checksum.write_text(digest_files([file]))

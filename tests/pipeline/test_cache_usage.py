@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
+import mottrack
 from mottrack.cli.main import main
 from mottrack.data.files import cache_folder
 from mottrack.errors import RunError
@@ -37,6 +38,13 @@ def test_pruning_deletes_only_what_mottrack_made(tmp_path):
     assert "embeddings" in CliRunner().invoke(main, ["cache"]).stdout
     assert "Deleted 4 entries, 32." in CliRunner().invoke(main, ["cache", "prune"]).stdout
     assert all(path.read_text() == "mine" for path in foreign) and cache.load("embeddings", KEYS[0]) is None
+
+
+def test_pruning_leaves_nothing_of_a_run(tmp_path):
+    options = {"trackers": ["odesa"], "embedders": ["odesa"], "controls": False, "device": "cpu", "jobs": 0}
+    mottrack.compare("demo:sequences=2,frames=30", tune=2, out=tmp_path, **options)
+    assert {"embeddings", "gallery", "networks", "tuning"} <= {item.kind for item in prune()}
+    assert [path for path in cache_folder().rglob("*") if path.is_file()] == []
 
 
 def test_pruning_by_age_size_and_kind():

@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 
 FORMAT = 1
 SUFFIX = ".mottrack"
+KINDS = ("detections", "embeddings", "warps", "scores", "tuning", "gallery")
 _PLAIN = ".json"  # the array that holds an entry's other values
 _CHECKSUM_BYTES = 16
 
@@ -51,6 +52,7 @@ def store(kind: str, key: str, entry: Mapping[str, Any]) -> None:
 
 
 def _path(kind: str, key: str) -> Path:
+    assert kind in KINDS, "pruning knows only these"
     return cache_folder(kind) / f"{key}{SUFFIX}"
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from mottrack.data.files import cache_folder
 from mottrack.errors import InputError, suggest
+from mottrack.pipeline.caching import cache
 
 _KEY = "[0-9a-f]{32}"
 _PARTIAL = re.compile(rf"\.partial-{_KEY}(\.\w+)?")
@@ -16,11 +17,8 @@ _WRITING_SECONDS = 600  # a partial file younger than this may belong to a runni
 
 # For each kind, the names that mottrack gives to what it keeps there.
 KINDS = {
-    "detections": rf"{_KEY}\.mottrack",
-    "embeddings": rf"{_KEY}\.mottrack",
-    "warps": rf"{_KEY}\.mottrack",
-    "scores": rf"{_KEY}\.mottrack",
-    "networks": rf"{_KEY}\.(onnx|json)",
+    **dict.fromkeys(cache.KINDS, _KEY + re.escape(cache.SUFFIX)),
+    "networks": rf"{_KEY}\.(onnx|json|xxh128|lock)",
     "features": rf"{_KEY}\.safetensors",
     "archives": _KEY,
     "digests": rf"{_KEY}\.txt",

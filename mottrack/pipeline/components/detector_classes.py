@@ -55,11 +55,12 @@ class Selection:
             matches = {label: match_class(name, scored) for label, name in targets.items()}
             self._labels = {label: match for label, match in matches.items() if match is not None}
         if not self._labels:
-            example = next(iter(sources.values()), "all")
+            detected = [name for name in dict.fromkeys(sources.values()) if name != "N/A"]  # COCO's unused numbers
+            example = next(iter(detected), "all")
             example += "" if scored == ANY_OBJECT else f":{next(iter(scored.values()), '')}"
             raise InputError(
                 f"{detector} has no class named like the data's ({', '.join(scored.values())}). Say which to use "
-                f"in its options, as in classes={example}. It detects: {', '.join(dict.fromkeys(sources.values()))}."
+                f"in its options, as in classes={example}. It detects: {', '.join(detected)}."
             )
 
     def frame(self, raw: Detections) -> Detections:

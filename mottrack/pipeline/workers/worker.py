@@ -121,10 +121,10 @@ def serve() -> None:
         return function(item)
 
     threading.Thread(target=receive, daemon=True).start()
-    logger = logging.getLogger("mottrack")
-    logger.addHandler(_Forward(answer))
-    logger.setLevel(logging.INFO)
-    logger.propagate = False
+    for logger in map(logging.getLogger, ("mottrack", "mottrack_plugins")):
+        logger.addHandler(_Forward(answer))
+        logger.setLevel(logging.INFO)
+        logger.propagate = False
     for module in sys.argv[1:]:
         import_module(module)
     while True:
