@@ -129,7 +129,7 @@ class Leaderboard:
             )
             for table in leaderboard_tables(self.sections, self.names)
         ]
-        return "\n\n".join([r"% Needs \usepackage{booktabs}", *parts]) + "\n"
+        return "\n\n".join([r"% Needs \usepackage{booktabs}. With graphicx, wide tables shrink to fit.", *parts]) + "\n"
 
     def to_html(self) -> str:
         """The whole report, as one page that needs no network."""

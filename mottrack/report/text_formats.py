@@ -54,6 +54,8 @@ def latex_table(table: Table, caption: str) -> str:
         r"\centering\footnotesize\setlength{\tabcolsep}{4pt}",
         rf"\caption{{{latex_text(caption)}}}",
     ]
+    lines.append(r"\providecommand{\resizebox}[3]{#3}")  # graphicx is optional
+    lines.append(r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%")  # shrinks, never enlarges
     lines += [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule"]
     lines.append(" & ".join(latex_text(column.title) for column in table.columns) + r" \\")
     for block in table.blocks:
@@ -66,7 +68,7 @@ def latex_table(table: Table, caption: str) -> str:
                 text = text.replace("-", "$-$") if column.numeric else text
                 cells.append(rf"\textbf{{{text}}}" if id(row) in winners else text)
             lines.append(" & ".join(cells) + r" \\")
-    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", r"\end{table*}"])
+    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}}", r"\end{table*}"])
 
 
 def flat_rows(rows: list[Row]) -> list[dict[str, Any]]:
