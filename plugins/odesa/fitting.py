@@ -17,7 +17,7 @@ from mottrack_plugins.odesa.camera import add_noise, lower_resolution
 from mottrack_plugins.odesa.collage import draw_collages
 from mottrack_plugins.odesa.keypoints import create_keypoint_detector
 from mottrack_plugins.odesa.loop import describe_pairs, train
-from mottrack_plugins.odesa.losses import TripletLoss, contrastive_loss, halves_loss
+from mottrack_plugins.odesa.losses import TripletLoss, contrastive_loss, guard_collapse, halves_loss
 from mottrack_plugins.odesa.model_file import Architecture, Description, save_model
 from mottrack_plugins.odesa.networks import PartsNet, build_network
 from mottrack_plugins.odesa.patches import KeypointPatches
@@ -50,7 +50,7 @@ def fit_descriptor(
         progress = 1 - optimizer.param_groups[0]["lr"] / run.learning_rate  # since the rate falls linearly
         pairs = patches.draw(run.batch, architecture.size, jitter, progress)
         # Views warped from one photograph share its grain and sharpness, which two real pictures never do.
-        return loss(*describe_pairs(network, add_noise(lower_resolution(pairs), 0.02)))
+        return guard_collapse(loss, *describe_pairs(network, add_noise(lower_resolution(pairs), 0.02)))
 
     _fit(
         run,

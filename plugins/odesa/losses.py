@@ -13,6 +13,7 @@ Mining = Literal["anchors", "across", "all"]
 
 # Negatives this close are taken for the same point found twice, as in HardNet's and SOSNet's training code.
 DUPLICATE_DISTANCE = 0.008
+_CROWDED = 0.6  # the nearest other vector lies at about 1 in a healthy batch, and at 0.2 in a collapsed one
 _FAR = 10.0  # beyond any distance between unit vectors
 
 
@@ -70,6 +71,16 @@ def contrastive_loss(
     partners = torch.arange(2 * count, device=device).roll(count)
     rivals = different.repeat(2, 2).scatter_(1, partners[:, None], True)
     return functional.cross_entropy((vectors @ vectors.T / temperature).masked_fill(~rivals, -torch.inf), partners)
+
+
+def guard_collapse(loss: TripletLoss, anchors: Tensor, positives: Tensor) -> Tensor:
+    """`loss`, or the contrastive loss for a batch whose vectors have begun to crowd together.
+
+    While partners are further apart than hardest negatives, the triplet loss is lowest with all vectors alike, and a
+    network that gets there never recovers.
+    """
+    nearest = distances(anchors.detach(), anchors.detach()).fill_diagonal_(_FAR).amin(dim=1)
+    return torch.where(nearest.mean() < _CROWDED, contrastive_loss(anchors, positives), loss(anchors, positives))
 
 
 def halves_loss(anchors: Tensor, positives: Tensor, different: Tensor | None = None) -> Tensor:

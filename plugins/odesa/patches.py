@@ -22,8 +22,7 @@ JITTER = {
     "tough": (30, 0.45, 0.5, 0.45),
 }
 MIN_DEVIATION = 5 / 255
-# Jitter grows from nothing over this first share of training. While a patch is further from its partner than from its
-# hardest negative, the loss is lowest with all vectors alike, and a new network then collapses for good.
+# Jitter grows from nothing over this first share of training, since pairs that are too hard collapse a new network.
 JITTER_RAMP = 0.3
 # In this last share a patch may match its mirror image, as objects that turn round do. From the start, that too is
 # more than a new network can bear.

@@ -1,10 +1,12 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
 from scipy.spatial.distance import cdist
 from scipy.special import logsumexp
 
-from mottrack_plugins.odesa.losses import TripletLoss, contrastive_loss
+from mottrack_plugins.odesa.losses import TripletLoss, contrastive_loss, guard_collapse
 
 
 def unit_pairs(seed, count=12):
@@ -61,3 +63,24 @@ def test_contrastive_loss_counts_only_known_negatives():
         expected.append(logsumexp(logits) - logits[0])
     loss = contrastive_loss(*torch.from_numpy(pairs), torch.from_numpy(different), temperature=0.2)
     assert loss.item() == pytest.approx(np.mean(expected))
+
+
+def test_crowded_vectors_are_spread_out_where_the_triplet_loss_would_merge_them():
+    def spread_after_training(loss):
+        torch.manual_seed(0)
+        scale = torch.tensor(0.05, requires_grad=True)
+        optimizer = torch.optim.SGD([scale], 0.002)
+        for _ in range(60):
+            views = torch.randn(64, 32) + 0.8 * torch.randn(2, 64, 32)
+            optimizer.zero_grad()
+            loss(*torch.nn.functional.normalize(torch.eye(32)[0] + scale * views, dim=2)).backward()
+            optimizer.step()
+        return scale.abs().item()
+
+    assert spread_after_training(TripletLoss()) < 0.02
+    assert spread_after_training(partial(guard_collapse, TripletLoss())) > 0.06
+
+
+def test_the_guard_leaves_a_healthy_batch_alone():
+    pairs = torch.nn.functional.normalize(torch.randn(2, 64, 32, generator=torch.Generator().manual_seed(0)), dim=2)
+    assert guard_collapse(TripletLoss(), *pairs) == TripletLoss()(*pairs)
