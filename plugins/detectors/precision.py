@@ -1,4 +1,4 @@
-"""Half precision where a detector can bear it: in the backbone."""
+"""A quicker layout, and half precision, where a detector can bear them: in the backbone."""
 
 import logging
 from typing import Any
@@ -12,14 +12,15 @@ log = logging.getLogger(__name__)
 
 
 def speed_up_backbone(backbone: torch.nn.Module, device: str, half: bool) -> None:
-    """On CUDA and if `half`, run `backbone` channels-last in float16. It still returns float32.
+    """Run `backbone` channels-last, and on CUDA if `half`, in float16. It still returns contiguous float32.
 
     The heads are left alone, since float16 cannot tell pixels apart beyond 1024.
     """
-    if not (half and device.startswith("cuda")):
+    if device.startswith("mps"):
         return
+    half = half and device.startswith("cuda")
     for module in backbone.modules():
-        if isinstance(module, torch.nn.Conv2d):
+        if type(module) is torch.nn.Conv2d:  # subclasses, such as weight standardisation, may `view` their weights
             module.to(memory_format=torch.channels_last)
     plain_forward = backbone.forward
 

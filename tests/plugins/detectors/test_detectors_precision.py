@@ -3,9 +3,22 @@ import torch
 
 from mottrack_plugins.detectors.precision import speed_up_backbone
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+
+class CentredConv(torch.nn.Conv2d):
+    def forward(self, pixels):
+        means = self.weight.view(len(self.weight), -1).mean(dim=1)
+        return self._conv_forward(pixels, self.weight - means[:, None, None, None], None)
 
 
+def test_the_layout_changes_no_feature_and_spares_layers_that_view_their_weights():
+    backbone, pixels = torch.nn.Sequential(torch.nn.Conv2d(3, 4, 3), CentredConv(4, 4, 3)), torch.rand(2, 3, 9, 9)
+    expected = backbone(pixels)
+    speed_up_backbone(backbone, "cpu", half=True)
+    assert not backbone[0].weight.is_contiguous() and backbone(pixels).is_contiguous()
+    torch.testing.assert_close(backbone(pixels), expected)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 @pytest.mark.parametrize(("weight", "inner_type"), [(1.0, torch.float16), (1e4, torch.float32)])
 def test_the_backbone_runs_in_half_precision_unless_it_overflows(weight, inner_type):
     layer = torch.nn.Conv2d(16, 1, 1, bias=False).cuda()
