@@ -28,7 +28,7 @@ check();
 
 
 def time_to_open(page):
-    """Seconds until the page has loaded, with its tables working, and until its last chart is drawn."""
+    """Seconds until the page first shows, until it has loaded, and until its last chart is drawn."""
     options = webdriver.ChromeOptions()
     options.binary_location = shutil.which("chromium")
     flags = "headless window-size=1280,900 disable-gpu disable-background-networking disable-component-update"
@@ -38,7 +38,8 @@ def time_to_open(page):
         browser.get(page.absolute().as_uri())
         milliseconds = browser.execute_async_script(DRAWN)
         loaded = browser.execute_script("return performance.getEntriesByType('navigation')[0].loadEventEnd")
-    return loaded / 1000, milliseconds / 1000
+        shown = browser.execute_script("return performance.getEntriesByName('first-contentful-paint')[0].startTime")
+    return shown / 1000, loaded / 1000, milliseconds / 1000
 
 
 def main():
@@ -57,7 +58,8 @@ def main():
         board.save(out)
         print(f"{len(board)} rows: ranked and written in {time.process_time() - start:.2f} s of CPU time")
         print(f"report.html: {(out / 'report.html').stat().st_size / 1e6:.1f} MB")
-        print("loads in {:.2f} s; every chart is drawn after {:.2f} s".format(*time_to_open(out / "report.html")))
+        seconds = time_to_open(out / "report.html")
+        print("first shown after {:.2f} s, loaded after {:.2f} s, every chart drawn after {:.2f} s".format(*seconds))
 
 
 if __name__ == "__main__":
