@@ -83,10 +83,11 @@ def test_the_embedder_gives_the_networks_vectors(name, picture):
     with torch.no_grad():
         expected = torch.nn.functional.normalize(load_model(find_model(name))(crops))
     np.testing.assert_allclose(vectors, expected, atol=1e-3)
-    assert vectors[0] @ vectors[1] > vectors[0] @ vectors[2] + 0.2
+    near, far = 1 - vectors[1:3] @ vectors[0]
+    assert near < far / 2
 
 
-@pytest.mark.parametrize(("name", "least"), [("paper", 0.83), ("plus", 0.93)])
+@pytest.mark.parametrize(("name", "least"), [("paper", 0.88), ("plus", 0.94)])
 def test_bundled_models_find_people_again(shared, name, least):
     (sequence,) = open_data(shared / "data/MOT15/train/PETS09-S2L1")
     sequence = sequence.strided(7)
