@@ -53,7 +53,7 @@ def _cohort_counts(matching: "Matching") -> NDArray[np.float64]:
     overlaps, sizes = matching.overlaps, np.bincount(matching.objects)
     order = np.flatnonzero(sizes)
     order = order[np.argsort(np.bincount(matching.objects, overlaps.truth.frames)[order] / sizes[order], kind="stable")]
-    shares = (np.cumsum(sizes[order]) - sizes[order] / 2) / max(1, sizes.sum())
+    shares = (np.cumsum(sizes[order]) - sizes[order] / 2) / max(1, int(sizes.sum()))
     cohorts = np.zeros(len(sizes), np.int64)
     cohorts[order] = np.unique((shares * COHORTS).astype(int), return_inverse=True)[1]
     if len(order) <= COHORTS:

@@ -112,7 +112,7 @@ class TrackletFinder:
                 rows = table.rows(frame)
                 crops, filled = cut_crops(image, table.boxes[rows], (self._size, self._size))
                 yield crops, first_id + table.ids[rows][filled], np.full(len(crops), first_frame + frame)
-            first_id += table.ids.max(initial=0) + 1
+            first_id += int(table.ids.max(initial=0)) + 1
             first_frame += sequence.length
 
 

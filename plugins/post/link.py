@@ -106,7 +106,8 @@ def _starting_between(starts: Integers, low: Integers, high: NDArray[np.number])
 def _mean_looks(paths: Paths, rows: Integers, embeddings: NDArray[np.float32]) -> NDArray[np.float32]:
     """(K, E) Each track's mean embedding at unit length, or zeros."""
     sums = np.stack([embeddings[own[own >= 0]].sum(axis=0) for own in np.split(rows, paths.first[1:])])
-    return sums / np.maximum(np.linalg.norm(sums, axis=1, keepdims=True), 1e-12)
+    sums /= np.maximum(np.linalg.norm(sums, axis=1, keepdims=True), 1e-12)
+    return sums
 
 
 def _likeness(looks: NDArray[np.float32], starts: Integers, ends: Integers, a: Integers, b: Integers) -> Floats:

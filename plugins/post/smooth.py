@@ -24,7 +24,7 @@ def smooth(
     """
     paths = Paths(tracks)
     sigma = sigma_seconds * context.fps
-    reach = min(int(_REACH_SIGMAS * sigma), paths.sizes.max(initial=1) - 1)
+    reach = min(int(_REACH_SIGMAS * sigma), int(paths.sizes.max(initial=1)) - 1)
     # Sums over the neighbours of w, w t, w t^2, w x and w t x, with t counted from the box's own frame.
     total, times, squares = np.ones(len(tracks)), np.zeros(len(tracks)), np.zeros(len(tracks))
     values, products = paths.boxes.copy(), np.zeros_like(paths.boxes)
