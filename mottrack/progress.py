@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress, TextColumn
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 # Receives what a call reports while it runs: a logging.LogRecord, or the arguments of `advance`.
 Listener = Callable[[Any], None]
@@ -13,7 +13,10 @@ Listener = Callable[[Any], None]
 _listeners: list[Listener] = []  # not per thread, since a call may report from threads of its own
 
 
-def progress_bars() -> Progress:
+def progress_bars() -> "Progress":
+    from rich.console import Console  # workers only report their progress, and are spared this import
+    from rich.progress import MofNCompleteColumn, Progress, TextColumn
+
     console = Console(stderr=True)
     _, *columns = Progress.get_default_columns()
     return Progress(

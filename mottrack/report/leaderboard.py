@@ -16,10 +16,6 @@ from mottrack.report.sections import Section, headline_sections, split_sections
 from mottrack.report.tables import leaderboard_tables
 
 FORMAT = 1
-SAVED_FILES = (
-    "leaderboard.json", "run.json", "evidence.json", "leaderboard.md", "leaderboard.csv", "leaderboard.tex",
-    "report.html",
-)  # fmt: skip
 _DEFAULTS: Row = {"class": None, "stride": 1, "tracks": None, "sequences": {}}
 
 
@@ -171,25 +167,33 @@ class Leaderboard:
         if (home := self.folder) is not None:
             self.move_tracks(lambda tracks: Path(os.path.relpath(home / tracks, folder)).as_posix())
         self.folder = Path(folder)
-        evidence = {
-            _evidence_key(row): {
-                name: part["evidence"] for name, part in row["sequences"].items() if "evidence" in part
-            }
-            for row in self.rows
-            if row.get("sequences")
-        }
-        files = {
-            "leaderboard.json": self.to_json,
-            "run.json": lambda: json.dumps({"format": FORMAT, **self.run}, indent=2, default=str) + "\n",
-            "evidence.json": lambda: json.dumps({"format": FORMAT, "rows": evidence, "gallery": self.gallery}),
-            "leaderboard.md": self.to_markdown,
-            "leaderboard.csv": self.to_csv,
-            "leaderboard.tex": self.to_latex,
-            "report.html": self.to_html,
-        }
-        for name in SAVED_FILES:
+        for name, render in SAVED_FILES.items():
             with write_atomically((staging or self.folder) / name) as temporary:
-                temporary.write_text(files[name](), encoding="utf-8", errors="backslashreplace", newline="")
+                temporary.write_text(render(self), encoding="utf-8", errors="backslashreplace", newline="")
+
+
+def _run_json(board: Leaderboard) -> str:
+    return json.dumps({"format": FORMAT, **board.run}, indent=2, default=str) + "\n"
+
+
+def _evidence_json(board: Leaderboard) -> str:
+    evidence = {
+        _evidence_key(row): {name: part["evidence"] for name, part in row["sequences"].items() if "evidence" in part}
+        for row in board.rows
+        if row.get("sequences")
+    }
+    return json.dumps({"format": FORMAT, "rows": evidence, "gallery": board.gallery})
+
+
+SAVED_FILES: dict[str, Callable[[Leaderboard], str]] = {
+    "leaderboard.json": Leaderboard.to_json,
+    "run.json": _run_json,
+    "evidence.json": _evidence_json,
+    "leaderboard.md": Leaderboard.to_markdown,
+    "leaderboard.csv": Leaderboard.to_csv,
+    "leaderboard.tex": Leaderboard.to_latex,
+    "report.html": Leaderboard.to_html,
+}
 
 
 def _is_row(row: Any) -> bool:

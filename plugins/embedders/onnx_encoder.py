@@ -46,7 +46,7 @@ class OnnxEncoder:
         self.output_name = self.session.get_outputs()[0].name
         self.fixed_batch = shape[0]
         # Few pixels at a time keep the feature maps in the processor's cache: OSNet is fastest at 4 to 8 crops.
-        self.step = shape[0] or max(1, 2**17 // (height * width))
+        self.step = max(1, 2**17 // (height * width))
         # A thread for each share of the crops scales better than threads within each of a small network's layers.
         self.threads = cpu_threads()
         self.batch_size = 64 * self.threads
