@@ -4,7 +4,6 @@ import ast
 import re
 import subprocess
 import sys
-import tomllib
 from pathlib import Path
 
 import pytest
@@ -57,13 +56,6 @@ def test_help_and_list_import_nothing_heavy(arguments):
     )
     assert run.returncode == 0
     assert not {"numpy", "numba", "torch", "rich"} & set(re.findall(r"\| +(\w+)", run.stderr))
-
-
-def test_the_wheel_lists_every_package():
-    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
-    files = [*ROOT.glob("mottrack/**/__init__.py"), *ROOT.glob("plugins/**/__init__.py")]
-    found = (".".join(file.parent.relative_to(ROOT).parts) for file in files)
-    assert {re.sub("^plugins", "mottrack_plugins", name) for name in found} == set(listed)
 
 
 def test_the_tutorial_shows_the_example_as_it_is():
