@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from mottrack import Detections, Frame, Weights
+from mottrack.api import LOWEST_SCORE
 from mottrack.devices import resolve_device
 from mottrack.errors import InputError
-from mottrack.pipeline.components.detector_protocol import LOWEST_SCORE
 from mottrack_plugins.detectors.options import BatchSize, Half, frames_per_pass
 from mottrack_plugins.embedders.sources import disable_hub_telemetry, hub_file
 

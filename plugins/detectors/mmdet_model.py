@@ -9,8 +9,8 @@ from typing import Any
 import torch
 
 from mottrack import Detections, Frame
+from mottrack.api import LOWEST_SCORE
 from mottrack.errors import InputError
-from mottrack.pipeline.components.detector_protocol import LOWEST_SCORE
 from mottrack_plugins.detectors.mmdet_checkpoint import read_mmdet_checkpoint
 from mottrack_plugins.detectors.mmdet_files import find_config, find_weights, package_folder
 from mottrack_plugins.detectors.mmdet_ops import supply_ops

@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torchvision.ops import batched_nms, box_iou
 
-from mottrack.pipeline.components.detector_protocol import NO_DETECTIONS, Detections, Frame
+from mottrack.api import NO_DETECTIONS, Detections, Frame
 from mottrack_plugins.detectors.precision import speed_up_backbone
 
 

@@ -7,10 +7,9 @@ from typing import Annotated, Any, Protocol
 
 from filelock import FileLock
 
+from mottrack.api import digest, source_digest
 from mottrack.data.files import cache_folder, digest_files, write_atomically
 from mottrack.devices import resolve_device
-from mottrack.pipeline.caching.digests import digest
-from mottrack.pipeline.caching.sources import source_digest
 from mottrack_plugins.embedders.pixel_scale import UNIT, PixelScale
 
 log = logging.getLogger(__name__)

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from mottrack import Weights
+from mottrack.api import digest
 from mottrack.data.files import cache_folder, write_atomically
 from mottrack.devices import resolve_device
 from mottrack.errors import InputError
-from mottrack.pipeline.caching.digests import digest
 from mottrack_plugins.embedders.network import Encoder, Half
 from mottrack_plugins.embedders.pixel_scale import PixelScale
 from mottrack_plugins.embedders.sources import disable_hub_telemetry, file_weights, hub_file

@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, nn
 
+from mottrack.api import digest
 from mottrack.devices import resolve_device
-from mottrack.pipeline.caching.digests import digest
 from mottrack_plugins.odesa.atlas import Atlas
 from mottrack_plugins.odesa.camera import add_noise, lower_resolution
 from mottrack_plugins.odesa.collage import draw_collages

@@ -67,7 +67,7 @@ def odesa(
     check_range("neighbours", neighbours, 0, math.inf)
     run = plan_run(method, out, schedule, steps, batch, learning_rate, seed, device)
     if adapt is not None:
-        from mottrack.pipeline.components.datasets import open_data
+        from mottrack.api import open_data
         from mottrack_plugins.odesa.fitting import fit_tracklets
         from mottrack_plugins.odesa.tracklets import TrackletFinder
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
+from mottrack.api import match_class
 from mottrack.data.sequence import ANY_OBJECT
-from mottrack.pipeline.components.detector_classes import match_class
 
 
 def find_class(name: str, names: Mapping[int, str]) -> int | None:

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 from torchvision.ops import box_convert
 
+from mottrack.api import LOWEST_SCORE, Detections, Frame
 from mottrack.data.pictures import Picture
 from mottrack.errors import InputError
-from mottrack.pipeline.components.detector_protocol import LOWEST_SCORE, Detections, Frame
 from mottrack_plugins.trackformer.checkpoint import load_network
 from mottrack_plugins.trackformer.classes import find_class
 from mottrack_plugins.trackformer.features import FrozenEncoder

@@ -50,7 +50,7 @@ def train(
     if stills is not None:
         source = from_stills(Path(data).expanduser(), stills)
     else:
-        from mottrack.pipeline.components.datasets import open_data
+        from mottrack.api import open_data
 
         patterns = [pattern.strip() for pattern in sequences.split(",")] if sequences else []
         source = from_sequences(open_data(data, sequences=patterns, split=split, registry=registry))
@@ -63,7 +63,7 @@ def train_on(source: Source, settings: Settings, out: Path, seed: int = 0, devic
     disable_hub_telemetry()
     import torch
 
-    from mottrack.pipeline.caching.digests import digest
+    from mottrack.api import digest
     from mottrack_plugins.trackformer.checkpoint import save_network, start_network
     from mottrack_plugins.trackformer.clips import Clips
     from mottrack_plugins.trackformer.training import fit
