@@ -1,6 +1,7 @@
-"""From the classes in a file to the labels of a sequence."""
+"""From the classes of a file or a detector to the labels of a sequence."""
 
 import logging
+import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -16,11 +17,35 @@ from mottrack.errors import InputError, suggest
 log = logging.getLogger(__name__)
 
 UNKNOWN = -1
-_SYNONYMS = {"person sitting": "person", "person": "pedestrian", "pedestrian": "person"}
+# Names that detection and tracking data sets give to one kind of object.
+_SYNONYM_GROUPS = (
+    ("person", "pedestrian", "people", "human", "dancer"),
+    ("motorcycle", "motorbike", "motor"),
+    ("airplane", "aeroplane"),
+)
+_SYNONYMS = {name: group for group in _SYNONYM_GROUPS for name in group} | {"person sitting": ("person",)}
 
 
 class NoClassesError(InputError):
     """A file without classes, for data that has several."""
+
+
+def match_classes(wanted: Iterable[str], names: Mapping[int, str]) -> list[int | None]:
+    """For each name, the label that has it: as written, in another case or spacing, or else as a synonym."""
+    in_order = list(reversed(list(names.items())))  # so that the first of two equal names wins
+    exact = {name: label for label, name in in_order}
+    plain = {_plain(name): label for label, name in in_order}
+
+    def match(name: str) -> int | None:
+        words = (_plain(name), *_SYNONYMS.get(_plain(name), ()))
+        return exact.get(name, next((plain[word] for word in words if word in plain), None))
+
+    return [match(name) for name in wanted]
+
+
+def match_class(name: str, names: Mapping[int, str]) -> int | None:
+    """The label with this name, or failing that with a synonym."""
+    return match_classes([name], names)[0]
 
 
 def distinct_classes(rows: Rows) -> tuple[list[Any], NDArray[np.int64]]:
@@ -63,7 +88,7 @@ def truth_labels(rows: Rows, sequence: Sequence) -> NDArray[np.int64]:
             raise InputError(f"{rows.path} has no classes, and the rest of the data has. Use --protocol classless.")
         return np.full(len(rows), sequence.scored_classes[0])
     values, indices = distinct_classes(rows)
-    labels = np.array([_find_label(value, class_names) for value in values], np.int64)[indices]
+    labels = _find_labels(values, class_names)[indices]
     rows.refuse(
         labels == UNKNOWN, lambda row: f"the class {values[indices[row]]!r} is not one of {_listed(class_names)}."
     )
@@ -105,10 +130,9 @@ def predicted_labels(rows: Rows, sequence: Sequence, class_map: str | None = Non
     is_any_object = list(names.values()) == [ANY_OBJECT[1]]
     if is_any_object and len(values) == 1:
         return np.full(len(rows), scored[0])
-    labels = np.array([_find_label(value, names) for value in values])
-    if not numbered and "truncation" not in rows.extra:  # outside KITTI's own files, a person is a pedestrian
-        preferred = np.array([_find_label(value, {label: names[label] for label in scored}) for value in values])
-        labels = np.where(preferred == UNKNOWN, labels, preferred)
+    labels = _find_labels(values, names)
+    if "truncation" not in rows.extra and (walker := match_class("person", {k: names[k] for k in scored})) is not None:
+        labels[[_plain(value) == "person" for value in values]] = walker  # only in KITTI's own files is a person seated
     counts_from_zero = values[0] == 0 and 0 not in scored and sequence.file_format != "visdrone"
     none_fits = not np.isin(labels, scored if len(scored) == 1 else list(names)).any()
     if none_fits or counts_from_zero or is_any_object:
@@ -140,25 +164,26 @@ def _parse_class_map(text: str, names: Mapping[int, str]) -> dict[str, int]:
         source, equals, target = (part.strip() for part in item.partition("="))
         if not equals:
             raise InputError(f"Write the class map as FILE_CLASS=DATA_CLASS,...; {item!r} has no '='.")
-        label = _find_label(target, names) if names or not target.isdecimal() else int(target)
+        label = int(_find_labels([target], names)[0]) if names or not target.isdecimal() else int(target)
         if label == UNKNOWN:
             raise InputError(f"The data has no class {target!r}. {suggest(target, names.values())}")
         mapping[_plain(source)] = label
     return mapping
 
 
-def _find_label(value: int | str, names: Mapping[int, str]) -> int:
-    if isinstance(value, int) and value in names:
-        return value
-    if exact := [label for label, name in names.items() if name == value]:
-        return exact[0]
-    labels = {str(label): label for label in names} | {_plain(name): label for label, name in names.items()}
-    name = _plain(value)
-    return labels.get(name, labels.get(_SYNONYMS.get(name, name), UNKNOWN))
+def _find_labels(values: list[Any], names: Mapping[int, str]) -> NDArray[np.int64]:
+    """The labels of a file's classes. A number is first taken for a label, and text for a name."""
+    numbers = {str(label): label for label in names}
+    labels = []
+    for value, named in zip(values, match_classes(map(str, values), names), strict=True):
+        by_number = named is None or (isinstance(value, int) and value in names)
+        labels.append(numbers.get(str(value), UNKNOWN) if by_number else named)
+    return np.array(labels, np.int64)
 
 
 def _plain(name: object) -> str:
-    return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().replace("_", " ").split())
+    text = unicodedata.normalize("NFKC", str(name)).casefold()
+    return " ".join(re.sub(r"_|(?<=\w)-(?=\w)", " ", text).split())
 
 
 def _listed(names: Mapping[int, str]) -> str:

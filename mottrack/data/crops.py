@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from mottrack.errors import InputError
+from mottrack.data.boxes import checked_boxes
 
 
 def cut_crops(image: Any, boxes: ArrayLike, size: tuple[int, int]) -> tuple[Any, NDArray[np.bool_]]:
@@ -25,20 +25,6 @@ def cut_crops(image: Any, boxes: ArrayLike, size: tuple[int, int]) -> tuple[Any,
     if isinstance(image, np.ndarray):
         return _resize_arrays(regions, size), filled
     return (_resize_tensors(regions, size) if regions else image.new_empty((0, *size, 3))), filled
-
-
-def checked_boxes(boxes: ArrayLike) -> NDArray[np.float64]:
-    """`boxes` as an (N, 4) array of finite corners in the right order."""
-    corners = np.asarray(boxes, np.float64)
-    if corners.size == 0:
-        return corners.reshape(0, 4)
-    if corners.ndim != 2 or corners.shape[1] != 4:
-        raise InputError(f"Boxes must have the shape (N, 4), as x1, y1, x2, y2; these have {corners.shape}.")
-    sound = np.isfinite(corners).all(axis=1) & (corners[:, 2:] >= corners[:, :2]).all(axis=1)
-    if not sound.all():
-        row = int(sound.argmin())
-        raise InputError(f"The box in row {row} is {corners[row].tolist()}; expected finite x1 <= x2 and y1 <= y2.")
-    return corners
 
 
 def _resize_arrays(regions: list[NDArray[np.uint8]], size: tuple[int, int]) -> NDArray[np.uint8]:

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mottrack.data.boxes import corners
 from mottrack.data.files import read_text
-from mottrack.data.rows import Rows, corners, numbered_ids, numbers_or_names
+from mottrack.data.rows import Rows, numbered_ids, numbers_or_names
 from mottrack.errors import InputError
 
 

@@ -123,6 +123,29 @@ def with_masks(tracks: BoxTable, detections: BoxTable) -> BoxTable:
     return replace(tracks, extra={**tracks.extra, "masks": masks})
 
 
+def with_boxes(table: BoxTable, boxes: NDArray[np.float64]) -> BoxTable:
+    """`table` with these (N, 4) boxes. Each mask moves and stretches as its box does, and is cut at the edges."""
+    if "masks" not in table.extra:
+        return replace(table, boxes=boxes)
+    moved = [_moved(*parts) for parts in zip(table.extra["masks"], table.boxes, boxes, strict=True)]
+    return replace(table, boxes=boxes, extra={**table.extra, "masks": encode_masks(moved)})
+
+
+def _moved(mask: dict[str, Any] | None, old: NDArray[np.float64], new: NDArray[np.float64]) -> Any:
+    if mask is None or np.array_equal(old, new):
+        return mask
+    targets, sources = [], []
+    for axis, pixels in zip((1, 0), mask["size"], strict=True):  # down, then across
+        scale = (old[axis + 2] - old[axis]) / max(new[axis + 2] - new[axis], 1e-9)
+        source = old[axis] + (np.arange(pixels) + 0.5 - new[axis]) * scale
+        inside = (source >= max(old[axis] - 1, 0)) & (source < min(old[axis + 2] + 1, pixels))
+        targets.append(np.flatnonzero(inside))
+        sources.append(source[inside].astype(np.int64))
+    canvas = np.zeros(mask["size"], np.uint8, order="F")
+    canvas[np.ix_(*targets)] = decode_mask(mask)[np.ix_(*sources)]
+    return rle.encode(canvas)
+
+
 def overlapping_masks(table: BoxTable) -> NDArray[np.bool_]:
     """(T,) Whether any pixel of the frame belongs to two masks."""
     overlapping = np.zeros(table.length, bool)

@@ -147,12 +147,6 @@ def ids_across_classes(frames: NDArray[Any], labels: NDArray[Any], ids: NDArray[
     return np.unique(np.column_stack([labels, ids]), axis=0, return_inverse=True)[1].ravel() + 1
 
 
-def corners(x: NDArray[Any], y: NDArray[Any], width: NDArray[Any], height: NDArray[Any]) -> NDArray[np.float64]:
-    """(N, 4) x1, y1, x2, y2 from the top left corner and the size."""
-    with np.errstate(all="ignore"):  # what is not finite is reported later, with its line
-        return np.column_stack([x, y, x + width, y + height])
-
-
 def numbers_or_names(values: NDArray[Any]) -> NDArray[Any]:
     """Floats if all `values` are numbers, and otherwise strings."""
     try:

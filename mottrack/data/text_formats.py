@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mottrack.data.boxes import corners
 from mottrack.data.files import list_folder, read_text
 from mottrack.data.masks import checked_masks, mask_boxes
-from mottrack.data.rows import Rows, corners, numbered_ids, numbers_or_names
+from mottrack.data.rows import Rows, numbered_ids, numbers_or_names
 from mottrack.data.text_table import TextTable, is_number
 from mottrack.errors import InputError
 

@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from mottrack.data.boxes import BoxTable
+from mottrack.data.boxes import BoxTable, corners
 from mottrack.data.files import write_atomically
 from mottrack.data.masks import require_masks, without_overlaps
-from mottrack.data.rows import corners
 from mottrack.data.sequence import Sequence
 
 _BOX_DECIMALS, _SCORE_DECIMALS = 3, 6

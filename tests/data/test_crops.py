@@ -39,7 +39,7 @@ def test_a_tensor_gives_the_crops_of_an_array(size):
 
 @pytest.mark.parametrize("convert", [np.asarray, torch.from_numpy])
 def test_boxes_are_clipped_and_empty_ones_marked(convert):
-    boxes = [[-20, -20, 10, 10], [400, 0, 450, 50], [-9, -9, -1, -1], [30, 30, 30, 60], [390, 290, 1e30, 1e30]]
+    boxes = [[-20, -20, 10, 10], [400, 0, 450, 50], [-9, -9, -1, -1], [30, 30, 30, 60], [390, 290, 1e9, 1e9]]
     crops, filled = cut_crops(convert(PICTURE), boxes, (10, 10))
     assert filled.tolist() == [True, False, False, False, True]
     assert (np.asarray(crops) == [PICTURE[:10, :10], PICTURE[290:, 390:]]).all()
