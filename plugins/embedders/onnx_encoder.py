@@ -25,7 +25,7 @@ class OnnxEncoder:
 
     def __init__(
         self,
-        path: Path,
+        path: Path | bytes,
         size: tuple[int | None, int | None],
         scale: PixelScale,
         bgr: bool = False,
@@ -69,7 +69,7 @@ class OnnxEncoder:
         return vectors.reshape(len(pixels), -1)[: len(crops)]
 
 
-def _open_session(path: Path) -> Any:
+def _open_session(path: Path | bytes) -> Any:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read when the library loads
     import onnxruntime
 
@@ -78,6 +78,6 @@ def _open_session(path: Path) -> Any:
     options.intra_op_num_threads = 1
     options.log_severity_level = 3  # errors only
     try:
-        return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+        return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
     except Exception as error:  # its exceptions share no base class
         raise InputError(f"onnxruntime cannot load {path}: {error}") from error
