@@ -9,7 +9,7 @@ from mottrack.api import LOWEST_SCORE
 from mottrack.devices import resolve_device
 from mottrack.errors import InputError
 from mottrack_plugins.detectors.options import BatchSize, Half, frames_per_pass
-from mottrack_plugins.embedders.sources import disable_hub_telemetry, hub_file
+from mottrack_plugins.embedders.checkpoints import disable_hub_telemetry, hub_file
 
 DEFAULT_MODEL = "PekingU/rtdetr_v2_r18vd"
 _SETTINGS = ("config.json", "preprocessor_config.json")

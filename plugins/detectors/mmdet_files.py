@@ -11,7 +11,7 @@ from typing import Any
 from mottrack import Weights
 from mottrack.data.files import cache_folder
 from mottrack.errors import InputError, PluginError
-from mottrack_plugins.embedders.sources import hub_file, local_file
+from mottrack_plugins.embedders.checkpoints import hub_file, local_file
 
 log = logging.getLogger(__name__)
 

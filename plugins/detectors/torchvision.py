@@ -9,7 +9,7 @@ from mottrack.api import LOWEST_SCORE
 from mottrack.devices import resolve_device
 from mottrack.errors import InputError, suggest
 from mottrack_plugins.detectors.options import BatchSize, Half, frames_per_pass
-from mottrack_plugins.embedders.sources import file_weights, local_file
+from mottrack_plugins.embedders.checkpoints import file_weights, local_file
 
 
 def torchvision(

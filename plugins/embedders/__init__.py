@@ -1,12 +1,13 @@
 """Announces the built-in embedders."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from mottrack import Entry, hookimpl
 
 
-def _network(name: str, target: str, weights: str, summary: str, reference: str, **rest: Any) -> Entry:
+def _network(
+    name: str, target: str, weights: str, summary: str, reference: str, trained_on: str = "", extra: str = "torch"
+) -> Entry:
     return Entry(
         name,
         f"{__name__}.{target}",
@@ -14,7 +15,8 @@ def _network(name: str, target: str, weights: str, summary: str, reference: str,
         reference,
         needs=("pictures", "weights"),
         weights=f"{__name__}.{weights}",
-        **rest,
+        trained_on=trained_on,
+        extra=extra,
     )
 
 
@@ -38,21 +40,21 @@ def mottrack_embedders() -> Iterator[Entry]:
     yield _network(
         "mlfn",
         "reid:mlfn",
-        "sources:file_weights",
+        "checkpoints:file_weights",
         "MLFN person re-identification, from a checkpoint",
         "Chang et al., Multi-Level Factorisation Net for Person Re-Identification, CVPR 2018",
     )
     yield _network(
         "hacnn",
         "reid:hacnn",
-        "sources:file_weights",
+        "checkpoints:file_weights",
         "HACNN person re-identification, from a checkpoint",
         "Li et al., Harmonious Attention Network for Person Re-Identification, CVPR 2018",
     )
     yield _network(
         "agw",
         "reid:agw",
-        "sources:file_weights",
+        "checkpoints:file_weights",
         "AGW person re-identification, from a checkpoint",
         "Ye et al., Deep Learning for Person Re-identification: A Survey and Outlook, TPAMI 2021",
     )
@@ -63,6 +65,7 @@ def mottrack_embedders() -> Iterator[Entry]:
         "HardNet patch descriptor, on grey 32x32 crops",
         "Mishchuk et al., Working hard to know your neighbor's margins, NeurIPS 2017",
         trained_on="Brown and HPatches patches",
+        extra="",  # its bundled weights need no torch
     )
     yield _network(
         "sosnet",
@@ -71,6 +74,7 @@ def mottrack_embedders() -> Iterator[Entry]:
         "SOSNet patch descriptor, on grey 32x32 crops",
         "Tian et al., SOSNet: Second Order Similarity Regularization for Local Descriptor Learning, CVPR 2019",
         trained_on="HPatches, split a",
+        extra="",
     )
     yield _network(
         "tfeat",
@@ -89,4 +93,6 @@ def mottrack_embedders() -> Iterator[Entry]:
         trained_on="LVD-142M (photographs)",
         extra="timm",
     )
-    yield _network("onnx", "onnx_file:onnx", "onnx_file:onnx_weights", "Your own network, exported to ONNX", "")
+    yield _network(
+        "onnx", "onnx_encoder:onnx", "onnx_encoder:onnx_weights", "Your own network, exported to ONNX", "", extra=""
+    )

@@ -1,17 +1,19 @@
-"""Loads checkpoints without running their code, and only when every weight fits."""
+"""Finds weight files, and loads them without running their code. torch is imported only to load."""
 
+import os
 import pickle
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import safetensors.torch
-import torch
-from torch import nn
 
+from mottrack import Weights
 from mottrack.errors import InputError
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
 
 # torchreid stores its rank-1 score as a NumPy scalar; NumPy 2 moved the function that rebuilds one.
 _rebuild_scalar = np.float32().__reduce__()[0]
@@ -21,6 +23,38 @@ _NUMPY_SCALARS: list[Any] = [
     np.dtype,
     *(type(np.dtype(name)) for name in ("float32", "float64", "int32", "int64")),
 ]
+
+
+def local_file(path: str | Path, advice: str = "") -> Path:
+    file = Path(path).expanduser()
+    if not file.is_file():
+        fault = "are a folder; name the file in it" if file.is_dir() else "do not exist; check the path"
+        raise InputError(f"The weights {file} {fault}. {advice}".strip())
+    return file
+
+
+def file_weights(options: dict[str, Any]) -> Weights:
+    """`Entry.weights` for an embedder whose option `weights` is a path."""
+    file = local_file(options["weights"])
+    return Weights((file,), f"not known: weights from {file.name}")
+
+
+def disable_hub_telemetry() -> None:
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"  # read when the library loads
+
+
+def hub_file(repository: str, name: str, advice: str) -> Path:
+    """The file from the hub's local cache, downloaded if it is not there. `advice` ends the error message."""
+    disable_hub_telemetry()
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    cached = try_to_load_from_cache(repository, name)  # a cached run makes no request
+    try:
+        return Path(cached if isinstance(cached, str) else hf_hub_download(repository, name))
+    except Exception as error:  # the hub's, its HTTP client's or the disk's
+        raise InputError(
+            f"Cannot download {name} from https://huggingface.co/{repository} ({type(error).__name__}). {advice}"
+        ) from error
 
 
 def read_checkpoint(path: Path) -> Any:
@@ -36,8 +70,10 @@ def read_checkpoint(path: Path) -> Any:
         raise InputError(f"{path} is not a readable checkpoint: {type(error).__name__}: {error}") from error
 
 
-def read_state(path: Path) -> dict[str, torch.Tensor]:
+def read_state(path: Path) -> "dict[str, Tensor]":
     """The weights by name, out of a training checkpoint's wrapping and without DataParallel's prefix."""
+    import torch
+
     state = read_checkpoint(path)
     for wrapper in ("state_dict", "model"):
         if isinstance(state, Mapping) and isinstance(state.get(wrapper), Mapping):
@@ -48,6 +84,9 @@ def read_state(path: Path) -> dict[str, torch.Tensor]:
 
 
 def _read(path: Path) -> Any:
+    import safetensors.torch
+    import torch
+
     with path.open("rb") as file:
         # Told by content, since files in the hub's cache have no suffix: 8 bytes of length, then JSON.
         if file.read(9)[8:] == b"{":
@@ -59,25 +98,30 @@ def _read(path: Path) -> Any:
 
 
 def load_strictly(
-    network: nn.Module, state: Mapping[str, torch.Tensor], path: Path, ignore: tuple[str, ...] = ()
-) -> nn.Module:
+    network: "nn.Module", state: "Mapping[str, Tensor]", path: Path, ignore: tuple[str, ...] = ()
+) -> "nn.Module":
     """Load `state`, which came from `path`. Names that start with one of `ignore` belong to unused layers."""
 
-    def used(weights: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+    def is_used(name: str) -> bool:
         # Checkpoints from before torch 0.4.1 have no batch counters, and inference reads none.
-        return {k: v for k, v in weights.items() if not k.startswith(ignore) and not k.endswith("num_batches_tracked")}
+        return not name.startswith(ignore) and not name.endswith("num_batches_tracked")
 
-    given, wanted = used(state), used(network.state_dict())
+    given, wanted = {name: value for name, value in state.items() if is_used(name)}, network.state_dict()
+    misshapen = [name for name in given if name in wanted and given[name].shape != wanted[name].shape]
+    unfit = f"The weights in {path} do not fit {type(network).__name__}"
+    advice = "Check that the model and its options match the file."
+    try:  # layers rename the weights of their own earlier versions here
+        missing, unexpected = network.load_state_dict(
+            {name: value for name, value in given.items() if name not in misshapen}, strict=False
+        )
+    except RuntimeError as error:
+        raise InputError(f"{unfit}: {str(error).splitlines()[1].strip()} {advice}") from None
     faults = {
-        "missing": [name for name in wanted if name not in given],
-        "unexpected": [name for name in given if name not in wanted],
-        "of another shape": [name for name in wanted if name in given and given[name].shape != wanted[name].shape],
+        "missing": [name for name in missing if is_used(name) and name not in misshapen],
+        "unexpected": unexpected,
+        "of another shape": misshapen,
         "not finite": [name for name, value in given.items() if not value.isfinite().all()],
     }
     if found := [f"{len(names)} {fault}, such as {names[0]!r}" for fault, names in faults.items() if names]:
-        raise InputError(
-            f"The weights in {path} do not fit {type(network).__name__}: {'; '.join(found)}. "
-            "Check that the model and its options match the file."
-        )
-    network.load_state_dict(given, strict=False)
+        raise InputError(f"{unfit}: {'; '.join(found)}. {advice}")
     return network.eval()

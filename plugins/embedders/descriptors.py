@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from mottrack import Weights
+from mottrack.extras import require
+from mottrack_plugins.embedders.checkpoints import file_weights, hub_file, load_strictly, local_file, read_state
 from mottrack_plugins.embedders.network import Encoder, Half, network_embedder
-from mottrack_plugins.embedders.sources import file_weights, hub_file, local_file
 from mottrack_plugins.odesa.embedder import chosen_weights, odesa
 
 # The authors' weights, as mirrored in the hub repository kornia/NETWORK: the file, and what it was trained on.
@@ -72,7 +73,7 @@ def _descriptor(network: str, weights: str, half: bool, device: str) -> Encoder:
     if _is_bundled(network, weights):
         return odesa(weights=network, half=half, device=device)
     (file,) = _weights(network, weights).files
-    return network_embedder(_build, network, file, input_size=(32, 32), device=device, half=half)
+    return network_embedder(_build, network, file, input_size=(32, 32), device=device, half=half, self_contained=True)
 
 
 def _build(name: str, path: Path) -> Any:
@@ -80,8 +81,6 @@ def _build(name: str, path: Path) -> Any:
     from kornia.color import RgbToGrayscale
     from kornia.feature import HardNet, SOSNet, TFeat
     from torch import nn
-
-    from mottrack_plugins.embedders.checkpoints import load_strictly, read_state
 
     network = {"hardnet": HardNet, "sosnet": SOSNet, "tfeat": TFeat}[name](pretrained=False)
     return nn.Sequential(RgbToGrayscale(), load_strictly(network, read_state(path), path))
@@ -91,6 +90,7 @@ def _weights(network: str, weights: str) -> Weights:
     if _is_bundled(network, weights):
         bundled = chosen_weights({"weights": network})
         return replace(bundled, trained_on=f"{bundled.trained_on} (bundled: not the authors' weights)")
+    require("torch", f"The embedder {network!r}, with other weights than bundled ones,")
     published = _PUBLISHED[network]
     if weights.lower() not in published:
         names = [*published, "bundled"] if network in _BUNDLED else list(published)

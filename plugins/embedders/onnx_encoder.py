@@ -1,26 +1,36 @@
-"""Runs an ONNX network on the CPU."""
+"""Runs an ONNX network on the CPU: the `onnx` embedder, and the exports of the others."""
 
 import math
 import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mottrack import Weights
 from mottrack.devices import cpu_threads
 from mottrack.errors import InputError
-from mottrack_plugins.embedders.pixel_scale import PixelScale
+from mottrack_plugins.embedders.checkpoints import file_weights, local_file
+from mottrack_plugins.embedders.pixel_scale import IMAGENET, UNIT, PixelScale
 
 _TYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16}
+_SCALES = {
+    "imagenet": IMAGENET,
+    "unit": UNIT,
+    "signed": PixelScale((0.5,), (0.5,)),
+    "raw": PixelScale((0.0,), (1 / 255,)),
+}
 
 
 class OnnxEncoder:
     """Feeds a network (N, 3, height, width) pixels.
 
     Args:
+        path: An ONNX file, or its content.
         size: Height and width, where the network leaves them free; otherwise None or the network's own.
+        weights: The values of the initializers that a graph declares as external, by name.
     """
 
     def __init__(
@@ -29,8 +39,9 @@ class OnnxEncoder:
         size: tuple[int | None, int | None],
         scale: PixelScale,
         bgr: bool = False,
+        weights: dict[str, NDArray[Any]] | None = None,
     ) -> None:
-        self.session = _open_session(path)
+        self.session = _open_session(path, weights or {})
         inputs = self.session.get_inputs()
         shape = [length if isinstance(length, int) and length > 0 else None for length in inputs[0].shape]
         if len(inputs) != 1 or len(shape) != 4 or shape[1] not in (3, None) or inputs[0].type not in _TYPES:
@@ -57,9 +68,10 @@ class OnnxEncoder:
     def encode(self, crops: NDArray[np.uint8]) -> NDArray[Any]:
         step = self.fixed_batch or min(self.step, math.ceil(len(crops) / self.threads))
         shares = [crops[start : start + step] for start in range(0, len(crops), step)]
-        return np.concatenate(list((self.pool.map if self.threads > 1 else map)(self._run, shares)))
+        return np.concatenate(list((self.pool.map if self.threads > 1 else map)(self.run, shares)))
 
-    def _run(self, crops: NDArray[np.uint8]) -> NDArray[Any]:
+    def run(self, crops: NDArray[np.uint8]) -> NDArray[Any]:
+        """One pass of the network."""
         pixels = crops.transpose(0, 3, 1, 2)[:, self.channels].astype(np.float32, order="C")
         pixels *= self.gain
         pixels -= self.offset
@@ -69,15 +81,47 @@ class OnnxEncoder:
         return vectors.reshape(len(pixels), -1)[: len(crops)]
 
 
-def _open_session(path: Path | bytes) -> Any:
+def onnx(
+    weights: Annotated[Path, "a network from (N, 3, height, width) to vectors; its first output is used"],
+    height: Annotated[int | None, "where the network leaves it free"] = None,
+    width: Annotated[int | None, "where the network leaves it free"] = None,
+    pixels: Annotated[
+        Literal["imagenet", "unit", "signed", "raw"], "standardised as for ImageNet, or in 0..1, -1..1 or 0..255"
+    ] = "imagenet",
+    bgr: Annotated[bool, "the network takes blue first"] = False,
+) -> OnnxEncoder:
+    return OnnxEncoder(local_file(weights), (height, width), _SCALES[pixels], bgr)
+
+
+def onnx_weights(options: dict[str, Any]) -> Weights:
+    """The file, and those beside it that hold its weights, as torch's exporter writes them by default."""
+    from google.protobuf.message import DecodeError
+    from onnx import load_model
+
+    named = file_weights(options)
+    (file,) = named.files
+    try:
+        tensors = load_model(file, format="protobuf", load_external_data=False).graph.initializer
+    except DecodeError as error:
+        raise InputError(f"{file} is not an ONNX file.") from error
+    names = {entry.value for tensor in tensors for entry in tensor.external_data if entry.key == "location"}
+    return Weights((file, *(local_file(file.parent / name) for name in sorted(names))), named.trained_on)
+
+
+def _open_session(path: Path | bytes, weights: dict[str, NDArray[Any]]) -> Any:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read when the library loads
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    options.log_severity_level = 3  # errors only
+    options.log_severity_level = 4  # its errors arrive as exceptions too
+    values = [onnxruntime.OrtValue.ortvalue_from_numpy(array) for array in weights.values()]
+    if values:  # the session copies them
+        options.add_external_initializers(list(weights), values)
     try:
         return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
     except Exception as error:  # its exceptions share no base class
-        raise InputError(f"onnxruntime cannot load {path}: {error}") from error
+        raise InputError(
+            f"onnxruntime cannot load {path if isinstance(path, Path) else 'the network'}: {error}"
+        ) from error

@@ -13,9 +13,15 @@ from mottrack.api import digest
 from mottrack.data.files import cache_folder, write_atomically
 from mottrack.devices import resolve_device
 from mottrack.errors import InputError
+from mottrack_plugins.embedders.checkpoints import (
+    disable_hub_telemetry,
+    file_weights,
+    hub_file,
+    load_strictly,
+    read_state,
+)
 from mottrack_plugins.embedders.network import Encoder, Half
 from mottrack_plugins.embedders.pixel_scale import PixelScale
-from mottrack_plugins.embedders.sources import disable_hub_telemetry, file_weights, hub_file
 
 Side = Annotated[int | None, "of the crop; by default the model's own, but 224 for DINOv2, whose own is 518"]
 
@@ -38,7 +44,6 @@ def timm(
 
     from timm import create_model
 
-    from mottrack_plugins.embedders.checkpoints import load_strictly, read_state
     from mottrack_plugins.embedders.torch_encoder import TorchEncoder
 
     sized: dict[str, Any] = {"img_size": size} if config["fixed_input_size"] else {}

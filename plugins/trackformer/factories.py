@@ -8,7 +8,7 @@ from mottrack.devices import resolve_device
 from mottrack.engine.protocol import BirthFilter
 from mottrack.errors import InputError
 from mottrack.plugin.options import Range
-from mottrack_plugins.embedders.sources import disable_hub_telemetry
+from mottrack_plugins.embedders.checkpoints import disable_hub_telemetry
 from mottrack_plugins.trackformer.header import read_header
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from mottrack.devices import resolve_device
 from mottrack.errors import InputError
 from mottrack.plugin.spec import format_spec
-from mottrack_plugins.embedders.sources import disable_hub_telemetry
+from mottrack_plugins.embedders.checkpoints import disable_hub_telemetry
 from mottrack_plugins.trackformer.header import read_header
 from mottrack_plugins.trackformer.settings import PRESETS, Settings
 from mottrack_plugins.trackformer.sources import Source, from_sequences, from_stills

@@ -5,16 +5,16 @@ import torch
 from mottrack import create_embedder, devices
 from mottrack.data.crops import cut_crops
 from mottrack.pipeline.components.embedders import embed_frames
-from mottrack_plugins.embedders import reid_networks
+from mottrack_plugins.embedders import reid
 from mottrack_plugins.embedders.agw import AGW
 from mottrack_plugins.embedders.torch_encoder import TorchEncoder
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
 NETWORKS = {
-    "osnet": (lambda: reid_networks._torchreid_models("osnet").osnet_x0_25(pretrained=False), (3, 256, 128)),
-    "mlfn": (lambda: reid_networks._torchreid_models("mlfn").mlfn(1, pretrained=False), (3, 256, 128)),
-    "hacnn": (lambda: reid_networks._torchreid_models("hacnn").HACNN(1, use_gpu=False), (3, 160, 64)),
+    "osnet": (lambda: reid._torchreid_models("osnet").osnet_x0_25(pretrained=False), (3, 256, 128)),
+    "mlfn": (lambda: reid._torchreid_models("mlfn").mlfn(1, pretrained=False), (3, 256, 128)),
+    "hacnn": (lambda: reid._torchreid_models("hacnn").HACNN(1, use_gpu=False), (3, 160, 64)),
     "agw": (AGW, (3, 256, 128)),
 }
 
@@ -49,7 +49,7 @@ def test_each_network_runs_on_the_gpu(name, seeded, plain, picture, boxes, tmp_p
 
 def test_real_osnet_in_half_precision_agrees_with_the_cpu(shared, plain, picture, boxes):
     path = shared / "weights/osnet_x0_25_market1501.pth"
-    expected = plain(reid_networks.osnet(path, None), cut_crops(picture, boxes, (256, 128))[0])
+    expected = plain(reid.load_osnet(path, None), cut_crops(picture, boxes, (256, 128))[0])
     assert lowest_cosine(create_embedder("osnet", weights=path).embed(picture, boxes), expected) > 0.999
 
 

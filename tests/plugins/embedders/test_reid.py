@@ -9,7 +9,7 @@ from PIL import Image
 from mottrack import create_embedder
 from mottrack.data.crops import cut_crops
 from mottrack.errors import InputError
-from mottrack_plugins.embedders import reid_networks
+from mottrack_plugins.embedders import reid
 from mottrack_plugins.embedders.agw import AGW, NonLocal
 from mottrack_plugins.embedders.pixel_scale import IMAGENET
 from mottrack_plugins.embedders.torch_encoder import TorchEncoder
@@ -52,7 +52,7 @@ def test_osnet_equals_the_plain_network_and_restarts_without_torch(osnet, plain,
 def test_the_torch_path_equals_the_plain_network(osnet, plain, picture, boxes):
     network, path = osnet
     crops, _ = cut_crops(torch.tensor(picture), boxes, (256, 128))
-    vectors = TorchEncoder(reid_networks.osnet(path, None), (256, 128), "cpu", scale=IMAGENET).encode(crops)
+    vectors = TorchEncoder(reid.load_osnet(path, None), (256, 128), "cpu", scale=IMAGENET).encode(crops)
     assert torch.nn.functional.normalize(vectors).numpy() == pytest.approx(plain(network, crops), abs=1e-4)
 
 
@@ -60,7 +60,7 @@ def test_the_torch_path_equals_the_plain_network(osnet, plain, picture, boxes):
 def test_the_variant_is_read_from_the_file(variant, tmp_path):
     network = torchreid_model(f"osnet_{variant}")
     path = save_as_torchreid_does(network, tmp_path / "model.pth")
-    assert torch.equal(reid_networks.osnet(path, None).conv5.conv.weight, network.conv5.conv.weight)
+    assert torch.equal(reid.load_osnet(path, None).conv5.conv.weight, network.conv5.conv.weight)
     with pytest.raises(InputError, match=f"variant={variant}"):
         create_embedder("osnet:variant=x0_25", weights=path)
 
