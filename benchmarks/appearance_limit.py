@@ -15,9 +15,9 @@ from sets import Set, load
 
 from mottrack.data.sequence import take_frames
 from mottrack.engine.sequence import track_sequence
-from mottrack.pipeline.caching.stages import cached_embeddings
-from mottrack.pipeline.components.trackers import create_tracker
+from mottrack.pipeline.extract import cached_embeddings
 from mottrack.plugin.registry import load_registry
+from mottrack.plugin.trackers import create_tracker
 from mottrack.scoring.matcher import Scorer
 
 WITH_PICTURES = (

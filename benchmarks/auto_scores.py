@@ -17,9 +17,9 @@ from sets import SETS, load
 from mottrack.data.sequence import take_frames
 from mottrack.data.writing import as_written
 from mottrack.engine.tracker import RecipeTracker
-from mottrack.pipeline.caching.stages import cached_embeddings
-from mottrack.pipeline.components.trackers import create_tracker
+from mottrack.pipeline.extract import cached_embeddings
 from mottrack.plugin.registry import load_registry
+from mottrack.plugin.trackers import create_tracker
 from mottrack.scoring.matcher import Scorer
 from mottrack.scoring.metrics import combine, score_sequence, summary
 from mottrack_plugins.trackers.auto import auto

@@ -18,7 +18,7 @@ import numpy as np
 
 def estimators(with_peers):
     """By name, functions from an RGB picture, its BGR copy and its boxes to a warp."""
-    from mottrack.pipeline.components.camera import CameraMotion
+    from mottrack.pipeline.camera import CameraMotion
 
     def ours(method):
         motion = CameraMotion(method)
@@ -60,8 +60,8 @@ def estimate_all(video, folder, with_peers):
 
 def botsort_scores(sequence, warps):
     from mottrack.engine.sequence import track_sequence
-    from mottrack.pipeline.components.camera import chain_warps
-    from mottrack.pipeline.components.trackers import create_tracker
+    from mottrack.pipeline.camera import chain_warps
+    from mottrack.plugin.trackers import create_tracker
     from mottrack.scoring.metrics import score_sequence, summary
 
     warps = chain_warps(warps, sequence.source_frames)
@@ -71,7 +71,7 @@ def botsort_scores(sequence, warps):
 
 
 def main():
-    from mottrack.pipeline.components.datasets import open_data
+    from mottrack.plugin.datasets import open_data
 
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("sequence", help="A sequence folder with a video, labels and public detections.")

@@ -23,9 +23,9 @@ from mottrack.data.opencv import load_cv2
 from mottrack.devices import resolve_device
 from mottrack.engine.sequence import track_sequence
 from mottrack.pipeline.caching.models import Models
-from mottrack.pipeline.caching.stages import extract
-from mottrack.pipeline.components.datasets import open_data
-from mottrack.pipeline.components.detector_protocol import as_table
+from mottrack.pipeline.extract import extract
+from mottrack.plugin.datasets import open_data
+from mottrack.plugin.detectors import as_table
 from mottrack.scoring.metrics import combine, score_sequence, summary
 from mottrack_plugins.detectors.mmdet_model import load_model
 

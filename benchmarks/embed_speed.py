@@ -20,8 +20,8 @@ import numpy as np
 
 from mottrack import create_embedder
 from mottrack.data.sequence import Sequence
-from mottrack.pipeline.components.datasets import open_data
-from mottrack.pipeline.components.embedders import embed_frames
+from mottrack.plugin.datasets import open_data
+from mottrack.plugin.embedders import embed_frames
 
 BASELINE = "torchreid FeatureExtractor, OSNet x0.25"
 SPECS = ("odesa", "odesa:weights=plus", "hardnet:weights=bundled", "histogram")

@@ -46,7 +46,7 @@ def script(data, detections, pattern, osnet):
     from mottrack import create_tracker
     from mottrack.data.boxes import BoxTable
     from mottrack.data.reading import read_detections
-    from mottrack.pipeline.components.datasets import open_data
+    from mottrack.plugin.datasets import open_data
     from mottrack.scoring.metrics import score_sequence
 
     networks = [feature_extractor(str(osnet)), *map(plain_network, BUNDLED.values())]

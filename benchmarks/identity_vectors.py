@@ -4,7 +4,7 @@ import numpy as np
 
 from mottrack.data.boxes import BoxTable
 from mottrack.data.sequence import Sequence
-from mottrack.pipeline.comparison.controls import control_vectors
+from mottrack.pipeline.controls import control_vectors
 
 
 def true_ids(sequence: Sequence, detections: BoxTable) -> np.ndarray:

@@ -13,9 +13,9 @@ import numpy as np
 
 from mottrack.data.reading import read_detections
 from mottrack.engine.sequence import track_sequence
-from mottrack.pipeline.comparison.controls import jittered, survivors
-from mottrack.pipeline.components.datasets import open_data
-from mottrack.pipeline.components.trackers import create_tracker
+from mottrack.pipeline.controls import jittered, survivors
+from mottrack.plugin.datasets import open_data
+from mottrack.plugin.trackers import create_tracker
 from mottrack.scoring.counts import Counts
 from mottrack.scoring.evidence import evidence_of
 from mottrack.scoring.metrics import evaluate

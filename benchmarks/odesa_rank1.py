@@ -13,8 +13,8 @@ import numpy as np
 
 from mottrack.data.boxes import BoxTable
 from mottrack.data.sequence import Sequence, take_frames
-from mottrack.pipeline.caching.stages import cached_embeddings
-from mottrack.pipeline.components.datasets import open_data
+from mottrack.pipeline.extract import cached_embeddings
+from mottrack.plugin.datasets import open_data
 from mottrack.plugin.registry import load_registry
 from mottrack.scoring.retrieval import rank1
 from mottrack_plugins.odesa.trainers import odesa

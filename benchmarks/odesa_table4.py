@@ -11,7 +11,7 @@ import click
 
 from mottrack import compare
 from mottrack.data.reading import read_tracks
-from mottrack.pipeline.components.datasets import open_data
+from mottrack.plugin.datasets import open_data
 from mottrack.report.rows import Names
 from mottrack.scoring.kitti_switches import devkit_switches
 

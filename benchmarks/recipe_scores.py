@@ -16,7 +16,7 @@ from sets import SETS, load
 import mottrack
 from mottrack.engine.protocol import inputs_of, needs_of
 from mottrack.engine.sequence import track_sequence
-from mottrack.pipeline.components.datasets import open_data
+from mottrack.plugin.datasets import open_data
 from mottrack.scoring.matcher import Scorer
 
 TABLE = Path(__file__).with_name("results") / "recipe_scores.csv"

@@ -14,10 +14,9 @@ import torch
 from mottrack.data.boxes import BoxTable
 from mottrack.data.sequence import Sequence
 from mottrack.engine.sequence import track_sequence
-from mottrack.pipeline.components.datasets import open_data
-from mottrack.pipeline.components.detector_protocol import Frame, as_table, frame_of
-from mottrack.pipeline.components.detectors import create_detector, detect_frames
-from mottrack.pipeline.components.trackers import create_tracker
+from mottrack.plugin.datasets import open_data
+from mottrack.plugin.detectors import Frame, as_table, create_detector, detect_frames, frame_of
+from mottrack.plugin.trackers import create_tracker
 from mottrack.scoring.metrics import combine, score_sequence, summary
 from mottrack.scoring.overlaps import box_overlaps
 from mottrack_plugins.detectors.mmdet_model import build_model

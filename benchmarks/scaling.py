@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 from whole_job import TRACKERS, flags, time_command
 
-from mottrack.pipeline.components.datasets import open_data
+from mottrack.plugin.datasets import open_data
 
 
 def cores(arguments):

@@ -111,7 +111,7 @@ def write_mot17(folder, data, case, times):
     from mottrack import create_tracker
     from mottrack.data.writing import write_tracks
     from mottrack.engine.sequence import track_sequence
-    from mottrack.pipeline.components.datasets import open_data
+    from mottrack.plugin.datasets import open_data
 
     parts = []
     for one in open_data(data, sequences="*-FRCNN"):

@@ -7,7 +7,7 @@ from pathlib import Path
 from mottrack.data.boxes import BoxTable
 from mottrack.data.reading import read_detections
 from mottrack.data.sequence import Sequence
-from mottrack.pipeline.components.datasets import open_data
+from mottrack.plugin.datasets import open_data
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ from mottrack.engine import DEEPSORT_MOTION, Recipe, confirm_by_hits
 from mottrack.engine.protocol import inputs_of, needs_of
 from mottrack.engine.sequence import track_sequence
 from mottrack.engine.tracker import RecipeTracker
-from mottrack.pipeline.caching.stages import cached_embeddings
+from mottrack.pipeline.extract import cached_embeddings
 from mottrack.scoring.matcher import Scorer
 
 Inputs = list[tuple[Sequence, BoxTable, np.ndarray | None]]

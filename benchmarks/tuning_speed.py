@@ -79,7 +79,7 @@ def our_trials(sequences, trials):
 
 
 def main():
-    from mottrack.pipeline.components.datasets import open_data
+    from mottrack.plugin.datasets import open_data
 
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)

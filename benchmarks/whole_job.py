@@ -23,7 +23,7 @@ from tracker_matchups import matchups
 from tracker_peers import Clip, PeerProcess, add_peer_options, tracks_of
 
 from mottrack.data.writing import mot_lines
-from mottrack.pipeline.components.datasets import open_data
+from mottrack.plugin.datasets import open_data
 
 TRACKERS = ("bytetrack", "ocsort", "botsort", "deepocsort", "hybridsort", "boosttrack")
 

@@ -1,10 +1,10 @@
 """All that a plugin may import, beside `mottrack` itself and the modules that docs/plugins.md lists."""
 
-from mottrack.pipeline.caching.digests import digest
-from mottrack.pipeline.caching.sources import source_digest
-from mottrack.pipeline.components.datasets import open_data
-from mottrack.pipeline.components.detector_classes import match_class
-from mottrack.pipeline.components.detector_protocol import LOWEST_SCORE, NO_DETECTIONS, Detections, Frame
+from mottrack.digests import digest
+from mottrack.plugin.datasets import open_data
+from mottrack.plugin.detectors import LOWEST_SCORE, NO_DETECTIONS, Detections, Frame, match_class
+from mottrack.plugin.footage import label_fingerprints
+from mottrack.plugin.sources import source_digest
 
 __all__ = [
     "LOWEST_SCORE",
@@ -12,6 +12,7 @@ __all__ = [
     "Detections",
     "Frame",
     "digest",
+    "label_fingerprints",
     "match_class",
     "open_data",
     "source_digest",

@@ -1,5 +1,6 @@
 """Progress bars on stderr, drawn only on a terminal or in a notebook."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -11,6 +12,8 @@ if TYPE_CHECKING:
 Listener = Callable[[Any], None]
 
 _listeners: list[Listener] = []  # not per thread, since a call may report from threads of its own
+_BEAT_SECONDS = 0.25
+_next_beat = 0.0
 
 
 def progress_bars() -> "Progress":
@@ -34,6 +37,14 @@ def advance(bar: str, done: int, total: int) -> None:
     """Move a progress bar of whoever started the call that is running."""
     for listener in _listeners[-1:]:
         listener((bar, done, total))
+
+
+def heartbeat() -> None:
+    """Show that the call that is running has not hung. Cheap enough for every frame."""
+    global _next_beat
+    if _listeners and time.monotonic() > _next_beat:
+        _next_beat = time.monotonic() + _BEAT_SECONDS
+        _listeners[-1](None)
 
 
 @contextmanager

@@ -13,11 +13,11 @@ from mottrack.data.boxes import BoxTable
 from mottrack.data.sequence import Sequence
 from mottrack.engine.protocol import inputs_of
 from mottrack.engine.sequence import track_frame, track_sequence
-from mottrack.pipeline.components.datasets import open_data
-from mottrack.pipeline.components.detectors import create_detector, detect_frames
-from mottrack.pipeline.components.embedders import create_embedder
-from mottrack.pipeline.components.trackers import create_tracker
+from mottrack.plugin.datasets import open_data
+from mottrack.plugin.detectors import create_detector, detect_frames
+from mottrack.plugin.embedders import create_embedder
 from mottrack.plugin.registry import load_registry
+from mottrack.plugin.trackers import create_tracker
 
 Files = Iterable[str | Path]
 

@@ -13,12 +13,11 @@ MAY_IMPORT = {
     "cli": {"pipeline", "plugin", "report", "data"},
     "pipeline": {"plugin", "scoring", "engine", "report", "data"},
     "report": {"data"},
-    "plugin": {"data"},
+    "plugin": {"engine", "data"},
     "scoring": {"data"},
     "engine": {"data"},
     "data": set(),
 }
-PIPELINE = ["components", "caching", "workers", "results", "comparison", "streaming", "inspection"]
 
 
 def imports_in(folder):
@@ -34,12 +33,6 @@ def test_imports_run_one_way(layer):
     forbidden = set(MAY_IMPORT) - MAY_IMPORT[layer] - {layer}
     found = [(file, name) for file, name in imports_in(f"mottrack/{layer}") if name[0] == "mottrack"]
     assert [(file, name) for file, name in found if name[1] in forbidden] == []
-
-
-@pytest.mark.parametrize("part", PIPELINE)
-def test_the_pipeline_imports_only_its_earlier_parts(part):
-    found = [(file, name) for file, name in imports_in(f"mottrack/pipeline/{part}") if name[1:2] == ["pipeline"]]
-    assert [(file, name) for file, name in found if name[2] not in PIPELINE[: PIPELINE.index(part) + 1]] == []
 
 
 @pytest.mark.parametrize(

@@ -70,7 +70,7 @@ def grid_options(function: Any) -> Any:
 
 def run(data: str, **options: Any) -> Any:
     """Run and print a comparison. Flags that were not typed are left to the experiment file, or to the defaults."""
-    from mottrack.pipeline.comparison.experiment import default_folder, make_experiment
+    from mottrack.pipeline.experiment import default_folder, make_experiment
 
     source = click.get_current_context().get_parameter_source
     experiment = make_experiment(

@@ -19,10 +19,10 @@ def command(
 
     RESULTS is a folder with a file for each sequence of DATA. MOTChallenge wants two pairs: training and test.
     """
-    from mottrack.pipeline.components.datasets import open_data
     from mottrack.pipeline.results.export import export
+    from mottrack.plugin.datasets import open_data
     from mottrack.plugin.registry import load_registry
-    from mottrack.report.rows import plural
+    from mottrack.wording import plural
 
     if len(paths) % 2:
         raise click.UsageError("Give each DATA with its RESULTS.")

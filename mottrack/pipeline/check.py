@@ -14,7 +14,7 @@ from mottrack.data.reading import read_detections, read_tracks
 from mottrack.data.sequence import Sequence
 from mottrack.errors import InputError
 from mottrack.pipeline.check_findings import Checkup, Findings
-from mottrack.pipeline.components.datasets import Data, describe_data, find_data
+from mottrack.plugin.datasets import Data, describe_data, find_data
 from mottrack.plugin.registry import load_registry
 from mottrack.progress import progress_bars
 from mottrack.scoring.diagnosis import diagnose

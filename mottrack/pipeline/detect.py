@@ -6,8 +6,8 @@ from pathlib import Path
 from mottrack.data.writing import write_detections
 from mottrack.errors import InputError
 from mottrack.pipeline.caching.models import Models
-from mottrack.pipeline.caching.stages import extract
-from mottrack.pipeline.components.datasets import open_data
+from mottrack.pipeline.extract import extract
+from mottrack.plugin.datasets import open_data
 from mottrack.plugin.registry import load_registry
 from mottrack.progress import listening, progress_bars
 
@@ -33,7 +33,7 @@ def export_detections(
     models, counts = Models(device), {}
     with progress_bars() as bars:
         bar = bars.add_task("Detecting", total=None)
-        with listening(lambda step: bars.update(bar, description=step[0], completed=step[1], total=step[2])):
+        with listening(lambda step: step and bars.update(bar, description=step[0], completed=step[1], total=step[2])):
             for path, sequence in files.items():
                 table = extract(sequence, choice, [], None, models).detections
                 write_detections(path, sequence, table)

@@ -44,7 +44,8 @@ class Weights:
     Attributes:
         files: Their checksums enter the cache key and the run record.
         trained_on: Shown in reports.
-        footage: `Pictures.digest` of each tracking sequence that they were trained or adapted on.
+        footage: What they learned from, so that a row scored on it is marked: each sequence's `Pictures.digest`,
+            its `label_fingerprints`, or both.
         sequences: The same by name, as patterns such as ``"MOT17-02*"``, for weights trained without pictures.
     """
 

@@ -3,8 +3,9 @@
 from collections import defaultdict
 from typing import Any
 
-from mottrack.report.rows import Names, Row, is_scored, listed, plural, printable
+from mottrack.report.rows import Names, Row, is_scored, printable
 from mottrack.report.sections import Section
+from mottrack.wording import listed, plural
 
 
 def span(interval: list[float] | None) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Self
 
+from mottrack import records
 from mottrack.data.files import read_text, write_atomically
 from mottrack.errors import InputError, MottrackError
 from mottrack.report import text_formats
@@ -30,7 +31,7 @@ class Leaderboard:
     """
 
     def __init__(self, rows: list[Row], run: dict[str, Any] | None = None, folder: str | Path | None = None) -> None:
-        self.rows, self.run = rows, run or {}
+        self.rows, self.run = [records.Row(row) for row in rows], run or {}
         self.folder = None if folder is None else Path(folder)
         self.gallery: list[dict[str, Any]] = []
 

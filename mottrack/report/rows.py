@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
 from typing import Any
 
 Row = dict[str, Any]
@@ -24,18 +23,6 @@ def printable(text: object) -> str:
 
 def is_scored(row: Row) -> bool:
     return row.get("HOTA") is not None and not row.get("error")
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
-
-
-def listed(items: Iterable[str], most: int = 4) -> str:
-    """``a, b and c``, or ``a, b, c and 9 others``."""
-    names = list(dict.fromkeys(items))
-    if len(names) > most:
-        names[most - 1 :] = [plural(len(names) - most + 1, "other")]
-    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
 
 
 class Names:

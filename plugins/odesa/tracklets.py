@@ -17,11 +17,11 @@ from mottrack.data.sequence import Sequence
 from mottrack.engine.protocol import inputs_of
 from mottrack.engine.sequence import track_sequence
 from mottrack.errors import InputError
-from mottrack.pipeline.caching.stages import cached_detections, cached_embeddings, cached_warps, no_boxes
-from mottrack.pipeline.components.detectors import detector_inputs
-from mottrack.pipeline.components.posts import PostContext, apply_post
-from mottrack.pipeline.components.trackers import create_tracker
+from mottrack.pipeline.extract import cached_detections, cached_embeddings, cached_warps, no_boxes
+from mottrack.plugin.detectors import detector_inputs
+from mottrack.plugin.posts import PostContext, apply_post
 from mottrack.plugin.registry import Registry, load_registry
+from mottrack.plugin.trackers import create_tracker
 from mottrack.progress import progress_bars
 from mottrack_plugins.odesa.model_file import read_description
 from mottrack_plugins.odesa.tracklet_pairs import Tracklets

@@ -9,7 +9,7 @@ from PIL import Image
 
 from mottrack.data.pictures import open_pictures
 from mottrack.errors import InputError
-from mottrack.pipeline.components.datasets import open_data
+from mottrack.plugin.datasets import open_data
 
 RED = (255, 0, 0)
 

@@ -5,7 +5,7 @@ from mottrack.engine import Recipe, Stage, declare_cost
 from mottrack.engine.kernels.operations import Op
 from mottrack.engine.tracker import RecipeTracker
 from mottrack.errors import PluginError
-from mottrack.pipeline.components.datasets import open_data
+from mottrack.plugin.datasets import open_data
 
 
 def matrix_iou(pairs):

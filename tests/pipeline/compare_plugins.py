@@ -10,7 +10,7 @@ import numpy as np
 
 import mottrack
 from mottrack import Entry, Tracked, Weights
-from mottrack.pipeline.components.detector_protocol import Detections
+from mottrack.plugin.detectors import Detections
 
 
 def note(event):

@@ -10,7 +10,7 @@ import mottrack
 from mottrack.cli.main import main
 from mottrack.data.files import cache_folder
 from mottrack.errors import RunError
-from mottrack.pipeline.caching import cache
+from mottrack.pipeline import cache
 from mottrack.pipeline.caching.usage import list_items, prune
 
 KEYS = [f"{number:032x}" for number in range(4)]

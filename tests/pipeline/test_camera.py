@@ -3,7 +3,7 @@ import pytest
 
 from mottrack.data.opencv import load_cv2
 from mottrack.errors import InputError
-from mottrack.pipeline.components.camera import METHODS, CameraMotion, chain_warps, count_identities
+from mottrack.pipeline.camera import METHODS, CameraMotion, chain_warps, count_identities
 
 cv2 = load_cv2()
 

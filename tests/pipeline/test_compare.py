@@ -13,7 +13,7 @@ import mottrack
 from mottrack.cli.main import main
 from mottrack.data.writing import write_detections
 from mottrack.errors import InputError
-from mottrack.pipeline.components.datasets import open_data
+from mottrack.plugin.datasets import open_data
 
 PLUGINS = Path(__file__).with_name("compare_plugins.py")
 DATA = "demo:sequences=2,frames=12,objects=5"

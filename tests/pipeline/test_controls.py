@@ -2,7 +2,7 @@ import numpy as np
 
 from mottrack.data.boxes import BoxTable
 from mottrack.data.sequence import Sequence
-from mottrack.pipeline.comparison.controls import control_vectors, jittered, survivors
+from mottrack.pipeline.controls import control_vectors, jittered, survivors
 
 
 def test_true_identities_follow_the_labels():

@@ -9,10 +9,8 @@ from mottrack.data.masks import decode_mask, encode_masks, mask_boxes
 from mottrack.data.pictures import open_pictures
 from mottrack.data.sequence import ANY_OBJECT, Sequence
 from mottrack.errors import InputError, PluginError
-from mottrack.pipeline.components.detector_classes import Selection
-from mottrack.pipeline.components.detector_protocol import as_table, frame_of
-from mottrack.pipeline.components.detectors import Detector, detect_frames, network_options
 from mottrack.plugin.component import Component
+from mottrack.plugin.detectors import Detector, Selection, as_table, detect_frames, frame_of, network_options
 
 COCO = {0: "person", 2: "car", 7: "truck", 9: "traffic light"}
 BOX = [[0, 0, 4, 4]]

@@ -10,7 +10,7 @@ from PIL import Image
 from mottrack import create_embedder
 from mottrack.data.pictures import open_pictures
 from mottrack.errors import InputError, PluginError
-from mottrack.pipeline.components.embedders import embed_frames
+from mottrack.plugin.embedders import embed_frames
 from mottrack.plugin.registry import load_registry
 
 PLUGIN = """

@@ -6,7 +6,7 @@ import pytest
 
 from mottrack.cli.compare import command
 from mottrack.errors import InputError
-from mottrack.pipeline.comparison.experiment import Experiment, default_folder, make_experiment
+from mottrack.pipeline.experiment import Experiment, default_folder, make_experiment
 from mottrack.plugin.spec import locate
 
 TEXT = """\

@@ -13,8 +13,8 @@ from mottrack.cli.main import main
 from mottrack.data.pictures import open_pictures
 from mottrack.data.reading import read_tracks
 from mottrack.errors import InputError
-from mottrack.pipeline.components.datasets import open_data
 from mottrack.pipeline.results.merge import merge_runs
+from mottrack.plugin.datasets import open_data
 from mottrack.report.leaderboard import Leaderboard
 from mottrack.scoring.overlaps import box_overlaps
 

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from mottrack.pipeline.caching.sources import source_digest
+from mottrack.plugin.sources import source_digest
 
 FILES = {
     "kit/__init__.py": "",

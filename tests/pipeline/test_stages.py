@@ -12,12 +12,12 @@ from mottrack.data.boxes import BoxTable
 from mottrack.data.files import cache_folder
 from mottrack.data.pictures import open_pictures
 from mottrack.data.sequence import Sequence
+from mottrack.digests import digest
 from mottrack.errors import PluginError
-from mottrack.pipeline.caching.digests import digest
-from mottrack.pipeline.caching.stages import cached_detections, cached_embeddings, cached_warps, extract
-from mottrack.pipeline.components.camera import CameraMotion
-from mottrack.pipeline.components.embedders import Embedder
+from mottrack.pipeline.camera import CameraMotion
+from mottrack.pipeline.extract import cached_detections, cached_embeddings, cached_warps, extract
 from mottrack.pipeline.workers.toolbox import Toolbox
+from mottrack.plugin.embedders import Embedder
 
 PLUGINS = Path(__file__).with_name("compare_plugins.py")
 LENGTH = 70

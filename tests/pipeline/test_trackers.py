@@ -3,7 +3,7 @@ import pytest
 
 import mottrack
 from mottrack.errors import InputError, PluginError
-from mottrack.pipeline.components.trackers import resolve_cost
+from mottrack.plugin.trackers import resolve_cost
 
 BOXES = np.array([[0, 0, 40, 100], [200, 0, 240, 100]], float)
 PLUGIN = """

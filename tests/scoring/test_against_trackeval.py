@@ -15,7 +15,7 @@ from mottrack.data.reading import read_detections, read_tracks
 from mottrack.data.writing import as_written, write_detections, write_tracks
 from mottrack.engine.sequence import track_sequence
 from mottrack.errors import InputError
-from mottrack.pipeline.components.datasets import open_data
+from mottrack.plugin.datasets import open_data
 from mottrack.scoring import arrangements, metrics
 from mottrack.scoring.metrics import score_sequence
 from mottrack.scoring.protocols import prepare

@@ -6,7 +6,7 @@ import pytest
 from mottrack.data.boxes import BoxTable
 from mottrack.data.rules import PLAIN, Rules
 from mottrack.data.sequence import Sequence
-from mottrack.pipeline.components.datasets import open_data
+from mottrack.plugin.datasets import open_data
 from mottrack.scoring.counts import Counts
 from mottrack.scoring.evidence import gather_evidence
 from mottrack.scoring.matcher import Scorer

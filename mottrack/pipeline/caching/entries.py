@@ -9,14 +9,13 @@ from numpy.typing import NDArray
 from mottrack.data.boxes import BoxTable
 from mottrack.data.masks import pack_masks, unpack_masks
 from mottrack.data.sequence import Sequence
+from mottrack.digests import digest
 from mottrack.errors import RunError
-from mottrack.pipeline.caching import cache
-from mottrack.pipeline.caching.digests import digest
-from mottrack.pipeline.caching.sources import loaded_source_digest
-from mottrack.pipeline.components.camera import CameraMotion
-from mottrack.pipeline.components.detector_protocol import Detections, as_table, frame_of
-from mottrack.pipeline.components.detectors import detector_inputs
+from mottrack.pipeline import cache
+from mottrack.pipeline.camera import CameraMotion
 from mottrack.plugin.component import Choice
+from mottrack.plugin.detectors import Detections, as_table, detector_inputs, frame_of
+from mottrack.plugin.sources import loaded_source_digest
 
 # An entry covers this many frames, which is the most that an interruption loses. No batch spans two entries, so a
 # resumed run computes exactly the same numbers.

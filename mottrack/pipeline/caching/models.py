@@ -5,11 +5,11 @@ from typing import Any
 
 from mottrack.data.files import digest_files
 from mottrack.devices import numerics
-from mottrack.pipeline.caching.digests import digest
-from mottrack.pipeline.caching.sources import loaded_source_digest, source_digest
-from mottrack.pipeline.components.detectors import Detector, network_options
-from mottrack.pipeline.components.embedders import Embedder
+from mottrack.digests import digest
 from mottrack.plugin.component import Choice
+from mottrack.plugin.detectors import Detector, network_options
+from mottrack.plugin.embedders import Embedder
+from mottrack.plugin.sources import loaded_source_digest, source_digest
 
 
 class Models:

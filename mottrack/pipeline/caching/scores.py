@@ -6,10 +6,10 @@ from typing import Any
 
 from mottrack.data.boxes import BoxTable
 from mottrack.data.sequence import Sequence
+from mottrack.digests import digest
 from mottrack.errors import RunError
-from mottrack.pipeline.caching import cache
-from mottrack.pipeline.caching.digests import digest
-from mottrack.pipeline.caching.sources import loaded_source_digest
+from mottrack.pipeline import cache
+from mottrack.plugin.sources import loaded_source_digest
 from mottrack.scoring.metrics import score_sequence
 from mottrack.scoring.protocols import prepare
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from mottrack.data.files import cache_folder
 from mottrack.errors import InputError, suggest
-from mottrack.pipeline.caching import cache
+from mottrack.pipeline import cache
 
 _KEY = "[0-9a-f]{32}"
 _PARTIAL = re.compile(rf"\.partial-{_KEY}(\.\w+)?")

@@ -9,13 +9,13 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
-from mottrack.pipeline.caching.digests import digest
-from mottrack.pipeline.comparison.experiment import REPEAT_FILE, Experiment, make_experiment
+from mottrack.digests import digest
 from mottrack.pipeline.comparison.jobs import Outcome, run_job
 from mottrack.pipeline.comparison.lines import Result, leaderboard_lines
 from mottrack.pipeline.comparison.plan import Plan, make_plan
 from mottrack.pipeline.comparison.provenance import describe_run, warn_of_changes
 from mottrack.pipeline.comparison.supply import Supply
+from mottrack.pipeline.experiment import REPEAT_FILE, Experiment, make_experiment
 from mottrack.pipeline.results.gallery import build_gallery
 from mottrack.pipeline.results.run_folder import RunFolder, open_run_folder
 from mottrack.pipeline.workers.executors import Executor, open_executor

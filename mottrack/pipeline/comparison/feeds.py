@@ -13,8 +13,8 @@ from mottrack.data.sequence import Sequence
 from mottrack.errors import InputError
 from mottrack.pipeline.caching.entries import EmbeddingEntries
 from mottrack.pipeline.caching.models import uses_device
-from mottrack.pipeline.caching.stages import Extracted, extract, no_boxes
-from mottrack.pipeline.comparison.controls import jittered
+from mottrack.pipeline.controls import jittered
+from mottrack.pipeline.extract import Extracted, extract, no_boxes
 from mottrack.pipeline.workers.executors import Executor
 from mottrack.pipeline.workers.toolbox import Toolbox
 from mottrack.pipeline.workers.worker import Failure

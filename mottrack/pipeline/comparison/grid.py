@@ -6,8 +6,8 @@ from itertools import product
 from typing import NamedTuple
 
 from mottrack.data.files import safe_name
-from mottrack.pipeline.comparison.controls import CONTROLS
-from mottrack.pipeline.comparison.experiment import Experiment
+from mottrack.pipeline.controls import CONTROLS
+from mottrack.pipeline.experiment import Experiment
 
 # With pictures, a tracker that leans on appearance shows how embedders differ, beside two that need none.
 DEFAULT_TRACKERS = {

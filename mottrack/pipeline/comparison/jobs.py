@@ -20,11 +20,11 @@ from mottrack.errors import PluginError
 from mottrack.pipeline.caching.entries import EmbeddingEntries
 from mottrack.pipeline.caching.models import uses_device
 from mottrack.pipeline.caching.scores import cached_scores
-from mottrack.pipeline.comparison.controls import control_vectors
+from mottrack.pipeline.camera import count_identities
 from mottrack.pipeline.comparison.grid import Appetite, Method, Row
-from mottrack.pipeline.components.camera import count_identities
-from mottrack.pipeline.components.posts import PostContext, apply_post, split_chain
+from mottrack.pipeline.controls import control_vectors
 from mottrack.pipeline.workers.toolbox import Toolbox
+from mottrack.plugin.posts import PostContext, apply_post, split_chain
 
 
 class Inputs(NamedTuple):

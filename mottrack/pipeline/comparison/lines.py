@@ -6,13 +6,13 @@ from fnmatch import fnmatchcase
 from statistics import fmean
 from typing import Any
 
-from mottrack.pipeline.caching.digests import digest
+from mottrack.digests import digest
 from mottrack.pipeline.comparison.grid import Row
 from mottrack.pipeline.comparison.jobs import Outcome
 from mottrack.pipeline.comparison.plan import Plan
 from mottrack.pipeline.comparison.supply import Portion
-from mottrack.pipeline.components.detectors import detector_inputs
 from mottrack.pipeline.results.identity import DIGITS, joint_digest
+from mottrack.plugin.detectors import detector_inputs
 from mottrack.plugin.entry import Weights
 from mottrack.scoring.rows import class_rows
 

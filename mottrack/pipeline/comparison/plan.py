@@ -10,24 +10,24 @@ from mottrack.data.masks import require_masks
 from mottrack.data.reading import read_detections
 from mottrack.data.sequence import Sequence
 from mottrack.devices import numerics
+from mottrack.digests import digest
 from mottrack.errors import InputError, suggest
-from mottrack.pipeline.caching.digests import digest
-from mottrack.pipeline.comparison.controls import CONTROLS
-from mottrack.pipeline.comparison.experiment import Experiment
 from mottrack.pipeline.comparison.grid import CONTROL_PREFIX, Appetite, Method, Row, list_methods, list_rows
 from mottrack.pipeline.comparison.jobs import find_appetite
-from mottrack.pipeline.components.datasets import open_data
-from mottrack.pipeline.components.detectors import detector_inputs
-from mottrack.pipeline.components.posts import split_chain
-from mottrack.pipeline.components.trackers import resolve_cost
+from mottrack.pipeline.controls import CONTROLS
+from mottrack.pipeline.experiment import Experiment
 from mottrack.pipeline.workers.executors import Executor
 from mottrack.pipeline.workers.toolbox import Toolbox
 from mottrack.pipeline.workers.worker import Failure
 from mottrack.plugin.component import Choice
+from mottrack.plugin.datasets import open_data
+from mottrack.plugin.detectors import detector_inputs
 from mottrack.plugin.entry import Weights
-from mottrack.report.rows import listed
+from mottrack.plugin.posts import split_chain
+from mottrack.plugin.trackers import resolve_cost
 from mottrack.scoring.diagnosis import diagnose
 from mottrack.scoring.metrics import trackeval_metrics
+from mottrack.wording import listed
 
 log = logging.getLogger(__name__)
 

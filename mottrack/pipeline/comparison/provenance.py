@@ -13,15 +13,15 @@ import numpy as np
 
 from mottrack.data.files import digest_files
 from mottrack.devices import numerics
-from mottrack.pipeline.caching.digests import digest
+from mottrack.digests import digest
 from mottrack.pipeline.caching.models import uses_device
-from mottrack.pipeline.caching.sources import source_digest
 from mottrack.pipeline.comparison.feeds import Feed
 from mottrack.pipeline.comparison.lines import Result
 from mottrack.pipeline.comparison.plan import Plan
 from mottrack.pipeline.comparison.supply import Supply
-from mottrack.pipeline.components.trackers import threshold_note
-from mottrack.report.rows import listed
+from mottrack.plugin.sources import source_digest
+from mottrack.plugin.trackers import threshold_note
+from mottrack.wording import listed
 
 log = logging.getLogger(__name__)
 

@@ -7,14 +7,14 @@ from numpy.typing import NDArray
 
 from mottrack.data.boxes import BoxTable
 from mottrack.data.sequence import Sequence, take_frames
-from mottrack.pipeline.caching.digests import digest
-from mottrack.pipeline.caching.stages import no_boxes
-from mottrack.pipeline.comparison.controls import survivors
+from mottrack.digests import digest
+from mottrack.pipeline.camera import chain_warps
 from mottrack.pipeline.comparison.feeds import Feed, gather_feeds
 from mottrack.pipeline.comparison.grid import Row
 from mottrack.pipeline.comparison.jobs import Inputs, Job
 from mottrack.pipeline.comparison.plan import Plan
-from mottrack.pipeline.components.camera import chain_warps
+from mottrack.pipeline.controls import survivors
+from mottrack.pipeline.extract import no_boxes
 from mottrack.pipeline.results.identity import labels_digest
 from mottrack.pipeline.workers.executors import Executor
 

@@ -12,8 +12,8 @@ import numpy as np
 
 from mottrack.data.boxes import BoxTable
 from mottrack.data.sequence import Sequence
+from mottrack.digests import digest
 from mottrack.errors import InputError
-from mottrack.pipeline.caching.digests import digest
 from mottrack.pipeline.caching.models import uses_device
 from mottrack.pipeline.comparison.jobs import Job, Outcome
 from mottrack.pipeline.comparison.tune_search import Options, Search, run_search, search_space

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from mottrack.data.sequence import take_frames
+from mottrack.digests import digest
 from mottrack.errors import MottrackError
-from mottrack.pipeline.caching import cache
-from mottrack.pipeline.caching.digests import digest
-from mottrack.pipeline.caching.sources import source_digest
+from mottrack.pipeline import cache
 from mottrack.pipeline.comparison.jobs import Job
-from mottrack.pipeline.components.posts import split_chain
-from mottrack.pipeline.components.trackers import resolve_cost
 from mottrack.plugin.component import Choice
 from mottrack.plugin.options import Option
+from mottrack.plugin.posts import split_chain
+from mottrack.plugin.sources import source_digest
 from mottrack.plugin.spec import parse_spec
+from mottrack.plugin.trackers import resolve_cost
 from mottrack.progress import advance
 from mottrack.scoring.matcher import Scorer
 

@@ -14,12 +14,12 @@ from mottrack.data.boxes import BoxTable
 from mottrack.data.sequence import Sequence
 from mottrack.devices import numerics
 from mottrack.errors import InputError, suggest
-from mottrack.pipeline.caching.stages import cached_embeddings
-from mottrack.pipeline.components.datasets import open_data
-from mottrack.pipeline.components.embedders import Embedder
+from mottrack.pipeline.extract import cached_embeddings
 from mottrack.pipeline.inspection.measures import Measures
 from mottrack.pipeline.inspection.probes import draw_samples, probe
 from mottrack.plugin.component import Choice
+from mottrack.plugin.datasets import open_data
+from mottrack.plugin.embedders import Embedder
 from mottrack.plugin.registry import load_registry
 from mottrack.progress import progress_bars
 from mottrack.report.inspection import Inspection

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from mottrack.data.boxes import BoxTable
 from mottrack.data.sequence import Sequence
-from mottrack.pipeline.components.embedders import Embedder, embed_frames
+from mottrack.plugin.embedders import Embedder, embed_frames
 
 CELLS = 10  # the occlusion map has this many cells a side, and as many nested bands
 SQUARE = 0.1  # the side of the noise, as a share of the box's height

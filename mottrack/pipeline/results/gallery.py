@@ -12,9 +12,9 @@ import numpy as np
 
 from mottrack.data.pictures import Picture
 from mottrack.data.sequence import Sequence
+from mottrack.digests import digest
 from mottrack.errors import MottrackError
-from mottrack.pipeline.caching import cache
-from mottrack.pipeline.caching.digests import digest
+from mottrack.pipeline import cache
 
 log = logging.getLogger(__name__)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from mottrack.data.sequence import Sequence
-from mottrack.pipeline.caching.digests import digest
+from mottrack.digests import digest
 
 DIGITS = 16  # of a digest in a record
 

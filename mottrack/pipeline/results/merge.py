@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from mottrack.data.sequence import Sequence
+from mottrack.digests import digest
 from mottrack.errors import InputError, MottrackError
-from mottrack.pipeline.caching.digests import digest
-from mottrack.pipeline.components.datasets import open_data
 from mottrack.pipeline.results.gallery import build_gallery
 from mottrack.pipeline.results.identity import joint_digest, labels_digest
 from mottrack.pipeline.results.score import score_rows, short_names
+from mottrack.plugin.datasets import open_data
 from mottrack.plugin.registry import load_registry
 from mottrack.report.leaderboard import Leaderboard
 from mottrack.report.rows import Row, is_scored

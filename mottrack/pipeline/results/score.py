@@ -17,7 +17,7 @@ from mottrack.data.locating import find_files
 from mottrack.data.reading import read_tracks
 from mottrack.data.sequence import Sequence
 from mottrack.errors import InputError, MottrackError
-from mottrack.pipeline.components.datasets import Data, open_data
+from mottrack.plugin.datasets import Data, open_data
 from mottrack.plugin.registry import load_registry
 from mottrack.progress import progress_bars
 from mottrack.report.leaderboard import Leaderboard

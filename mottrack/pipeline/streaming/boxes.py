@@ -13,11 +13,9 @@ from mottrack.data.limits import MAX_FRAMES
 from mottrack.data.reading import read_detections
 from mottrack.data.sequence import Sequence
 from mottrack.errors import InputError
-from mottrack.pipeline.components.detector_classes import Selection
-from mottrack.pipeline.components.detector_protocol import NO_DETECTIONS, Detections, Frame, frame_of
-from mottrack.pipeline.components.detectors import Detector, sequence_frames
 from mottrack.pipeline.streaming.source import Camera
 from mottrack.plugin.component import Choice
+from mottrack.plugin.detectors import NO_DETECTIONS, Detections, Detector, Frame, Selection, frame_of, sequence_frames
 
 
 class Boxes(NamedTuple):

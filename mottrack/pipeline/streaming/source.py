@@ -68,7 +68,7 @@ def open_source(source: str | int | Path, fps: float | None, registry: Registry)
 
 
 def _open_sequence_folder(path: Path, fps: float | None, registry: Registry) -> Sequence:
-    from mottrack.pipeline.components.datasets import open_data
+    from mottrack.plugin.datasets import open_data
 
     sequence, *others = open_data(path, registry=registry, fps=fps)
     if others:

@@ -17,15 +17,15 @@ from mottrack.devices import prefetch
 from mottrack.engine.protocol import Tracker, inputs_of, needs_of
 from mottrack.engine.sequence import track_frame
 from mottrack.errors import InputError
-from mottrack.pipeline.components.camera import CameraMotion, is_identity
-from mottrack.pipeline.components.detector_protocol import Detections, Frame
-from mottrack.pipeline.components.embedders import Embedder, embed_frames
-from mottrack.pipeline.components.trackers import create_tracker, threshold_note
+from mottrack.pipeline.camera import CameraMotion, is_identity
 from mottrack.pipeline.streaming.boxes import detected_boxes, given_boxes
 from mottrack.pipeline.streaming.output import TrackOutput, check_outputs
 from mottrack.pipeline.streaming.source import Camera, open_source, timed_pictures
 from mottrack.plugin.component import Choice
+from mottrack.plugin.detectors import Detections, Frame
+from mottrack.plugin.embedders import Embedder, embed_frames
 from mottrack.plugin.registry import Registry, load_registry
+from mottrack.plugin.trackers import create_tracker, threshold_note
 from mottrack.progress import progress_bars
 
 log = logging.getLogger(__name__)

@@ -65,7 +65,7 @@ def close_children(run: str) -> None:
 
 def identity(toolbox: Any, kind: str, name: str) -> str:
     """The version and the code of a component, or with the kind ``package`` of mottrack itself."""
-    from mottrack.pipeline.caching.sources import core_digest, source_digest
+    from mottrack.plugin.sources import core_digest, source_digest
 
     if kind == "package":
         return f"source {core_digest()[:8]}"

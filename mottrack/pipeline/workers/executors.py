@@ -94,6 +94,8 @@ class Executor:
         return self.toolbox, cloudpickle.dumps((function, item))
 
     def _hear(self, event: Any) -> None:
+        if event is None:
+            return
         with self._lock:
             if not isinstance(event, logging.LogRecord):
                 name, done, total = event

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from mottrack.engine.protocol import Tracker
 from mottrack.pipeline.caching.models import Models
-from mottrack.pipeline.components.trackers import create_tracker
 from mottrack.plugin.component import Choice
 from mottrack.plugin.registry import Registry, load_registry
 from mottrack.plugin.spec import locate
+from mottrack.plugin.trackers import create_tracker
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from PIL import Image
 import mottrack
 from mottrack.data.reading import read_detections
 from mottrack.errors import InputError, PluginError
-from mottrack.pipeline.components.datasets import open_data
+from mottrack.plugin.datasets import open_data
 from mottrack.plugin.registry import load_registry
 
 TRUTH = "1,0, 10,10,20,40, 1,1,1\n2,0, 12,10,20,40, 1,1,1\n"

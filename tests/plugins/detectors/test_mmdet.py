@@ -11,7 +11,7 @@ from PIL import Image
 from mottrack import create_detector, load_registry
 from mottrack.data.masks import decode_mask
 from mottrack.errors import InputError, PluginError
-from mottrack.pipeline.components.detector_protocol import Frame
+from mottrack.plugin.detectors import Frame
 
 if not find_spec("mmdet"):
     pytest.skip("mmdet is not installed", allow_module_level=True)

@@ -11,9 +11,9 @@ pytest.importorskip("mmengine")
 
 import mottrack
 from mottrack.errors import InputError
-from mottrack.pipeline.comparison.experiment import make_experiment
-from mottrack.pipeline.components.datasets import open_data
-from mottrack.pipeline.components.detector_protocol import Detections, Frame
+from mottrack.pipeline.experiment import make_experiment
+from mottrack.plugin.datasets import open_data
+from mottrack.plugin.detectors import Detections, Frame
 from mottrack.plugin.registry import load_registry
 from mottrack_plugins.detectors.mmdet_model import load_model
 from mottrack_plugins.detectors.refine_model import BoxHeads, Refiner

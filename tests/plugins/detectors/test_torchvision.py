@@ -10,7 +10,7 @@ from torchvision import models
 from mottrack import create_detector
 from mottrack.data.masks import decode_mask
 from mottrack.errors import InputError
-from mottrack.pipeline.components.detector_protocol import LOWEST_SCORE
+from mottrack.plugin.detectors import LOWEST_SCORE
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
 PICTURE = np.random.default_rng(0).integers(0, 256, (60, 80, 3), np.uint8)

@@ -4,7 +4,7 @@ import torch
 
 from mottrack import create_embedder, devices
 from mottrack.data.crops import cut_crops
-from mottrack.pipeline.components.embedders import embed_frames
+from mottrack.plugin.embedders import embed_frames
 from mottrack_plugins.embedders import reid
 from mottrack_plugins.embedders.agw import AGW
 from mottrack_plugins.embedders.torch_encoder import TorchEncoder

@@ -9,8 +9,8 @@ from safetensors.numpy import load_file, save_file
 from mottrack import create_embedder
 from mottrack.data.crops import cut_crops
 from mottrack.errors import InputError
-from mottrack.pipeline.components.datasets import open_data
-from mottrack.pipeline.components.embedders import embed_frames
+from mottrack.plugin.datasets import open_data
+from mottrack.plugin.embedders import embed_frames
 from mottrack.scoring.retrieval import rank1
 from mottrack_plugins.odesa.model_file import BUNDLED, Architecture, find_model, load_model, read_description
 from mottrack_plugins.odesa.networks import build_network, soft_histograms, to_hsv, to_wheel

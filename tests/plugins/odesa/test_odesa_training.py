@@ -10,7 +10,7 @@ from mottrack.cli.main import main
 from mottrack.data.boxes import BoxTable
 from mottrack.data.sequence import Sequence
 from mottrack.errors import InputError, MottrackError
-from mottrack.pipeline.components.datasets import open_data
+from mottrack.plugin.datasets import open_data
 from mottrack.plugin.registry import load_registry
 from mottrack_plugins.odesa import fitting, loop, trainers
 from mottrack_plugins.odesa.model_file import load_model, read_description

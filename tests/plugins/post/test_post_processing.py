@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from mottrack.data.boxes import BoxTable
-from mottrack.pipeline.components.posts import PostContext, apply_post, split_chain
+from mottrack.plugin.posts import PostContext, apply_post, split_chain
 from mottrack.plugin.registry import load_registry
 
 FPS = 10

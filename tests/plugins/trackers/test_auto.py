@@ -6,7 +6,7 @@ from safetensors.numpy import save_file
 
 from mottrack import MottrackError, create_tracker
 from mottrack.data.boxes import BoxTable
-from mottrack.pipeline.components.datasets import open_data
+from mottrack.plugin.datasets import open_data
 from mottrack.scoring.matcher import Scorer
 
 

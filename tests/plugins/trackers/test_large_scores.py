@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from mottrack import create_tracker
-from mottrack.pipeline.components.datasets import open_data
+from mottrack.plugin.datasets import open_data
 from mottrack.scoring.matcher import Scorer
 
 

@@ -13,7 +13,7 @@ import mottrack  # noqa: E402
 from mottrack.cli.main import main  # noqa: E402
 from mottrack.engine.sequence import track_sequence  # noqa: E402
 from mottrack.errors import InputError  # noqa: E402
-from mottrack.pipeline.components.datasets import open_data  # noqa: E402
+from mottrack.plugin.datasets import open_data  # noqa: E402
 from mottrack.scoring.metrics import combine, score_sequence, summary  # noqa: E402
 from mottrack_plugins.odesa import loop  # noqa: E402
 from mottrack_plugins.trackformer import training  # noqa: E402

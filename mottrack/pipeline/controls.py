@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from mottrack.data.boxes import BoxTable
 from mottrack.data.sequence import Sequence
-from mottrack.pipeline.caching.digests import digest
+from mottrack.digests import digest
 
 CONTROLS = ("none", "random", "identity")
 _DIMENSIONS = 128

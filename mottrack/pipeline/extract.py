@@ -13,17 +13,15 @@ from numpy.typing import NDArray
 from mottrack.data.boxes import BoxTable
 from mottrack.data.sequence import Sequence
 from mottrack.devices import prefetch
+from mottrack.digests import digest
 from mottrack.errors import InputError
-from mottrack.pipeline.caching import cache
-from mottrack.pipeline.caching.digests import digest
+from mottrack.pipeline import cache
 from mottrack.pipeline.caching.entries import DetectionEntries, EmbeddingEntries, chunks, footage_key, warps_key
 from mottrack.pipeline.caching.models import Models
-from mottrack.pipeline.components.camera import CameraMotion
-from mottrack.pipeline.components.detector_classes import Selection
-from mottrack.pipeline.components.detector_protocol import Detections, Frame, as_table, frame_of
-from mottrack.pipeline.components.detectors import detect_frames, detector_inputs
-from mottrack.pipeline.components.embedders import embed_frames
+from mottrack.pipeline.camera import CameraMotion
 from mottrack.plugin.component import Choice
+from mottrack.plugin.detectors import Detections, Frame, Selection, as_table, detect_frames, detector_inputs, frame_of
+from mottrack.plugin.embedders import embed_frames
 from mottrack.progress import advance
 
 

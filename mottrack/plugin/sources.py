@@ -10,7 +10,7 @@ from importlib.metadata import distributions
 from importlib.util import find_spec
 from pathlib import Path
 
-from mottrack.pipeline.caching.digests import digest
+from mottrack.digests import digest
 
 _OURS = ("mottrack", "mottrack_plugins")
 
@@ -54,7 +54,7 @@ def loaded_source_digest(target: Callable[..., object]) -> str:
 
 def core_digest() -> str:
     """The digest of every module of mottrack itself."""
-    return digest(sorted(digest(file.read_bytes()) for file in Path(__file__).parents[2].rglob("*.py")))
+    return digest(sorted(digest(file.read_bytes()) for file in Path(__file__).parents[1].rglob("*.py")))
 
 
 @cache

@@ -22,7 +22,7 @@ from mottrack.errors import InputError, MottrackError, suggest
 from mottrack.plugin.component import Component
 from mottrack.plugin.registry import Registry, load_registry
 from mottrack.plugin.spec import parse_spec
-from mottrack.report.rows import listed
+from mottrack.wording import listed
 
 log = logging.getLogger(__name__)
 

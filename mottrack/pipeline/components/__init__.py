@@ -1,1 +1,0 @@
-"""Plugins made ready to run: data sets, detectors, embedders, trackers, posts and camera motion."""
