@@ -22,6 +22,8 @@ class Rules:
         masks: Similarity is the IoU of masks.
         combines_classes: Scores over all classes are reported too.
         averages_empty_classes: A class with no boxes at all enters the class average, as zero.
+        benchmark: The protocol is a published benchmark's. Every sequence reports every class, as in TrackEval, and
+            frames without labels are taken to be empty unless the labels are plainly cut off.
     """
 
     name: str
@@ -34,7 +36,8 @@ class Rules:
     masks: bool = False
     combines_classes: bool = True
     averages_empty_classes: bool = False
+    benchmark: bool = True
 
 
-PLAIN = Rules("plain", "each class is scored on its own, and none is a distractor")
-CLASSLESS = Rules("classless", "all boxes are of one class, and none is a distractor")
+PLAIN = Rules("plain", "each class is scored on its own, and none is a distractor", benchmark=False)
+CLASSLESS = Rules("classless", "all boxes are of one class, and none is a distractor", benchmark=False)

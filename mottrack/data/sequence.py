@@ -1,6 +1,7 @@
 """A sequence: its frames, classes, labels and pictures, and views of some of its frames."""
 
 import math
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, lru_cache
@@ -23,6 +24,7 @@ ANY_OBJECT = {1: "object"}  # the classes of data that has none
 
 # A table, or a picklable function that is given the whole sequence and reads one when it is first needed.
 Source = BoxTable | Callable[["Sequence"], BoxTable] | None
+LabelledFrames = Literal["all", "present"] | range | tuple[int, ...] | None
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,8 @@ class Sequence:
         class_names: All labels, those that are not scored too. Empty if the data names none.
         scored_classes: The labels that are scored; by default, all.
         truth_source: The ground truth. See `Rules` for its ``ignored`` and ``region`` columns.
+        labelled_frames: The frames of the whole sequence that were labelled, empty ones too. Only they are scored.
+            ``"present"`` means those that have a label. With None, or within a range, a regular step is found.
         public_source: The detections that come with the data.
         file_format: The format of its result files.
         first_frame: The number of frame 0 in those files.
@@ -85,6 +89,7 @@ class Sequence:
     synthetic: bool = False
     path: Path | None = None
     notes: tuple[str, ...] = ()
+    labelled_frames: LabelledFrames = field(default=None, repr=False)
     _viewed: "tuple[Sequence, range] | None" = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
@@ -126,7 +131,7 @@ class Sequence:
         return self.public_source is not None
 
     def truth(self) -> BoxTable:
-        """Every row of the ground truth: distractors, ignored rows and regions too."""
+        """The ground truth of the labelled frames: distractors, ignored boxes and regions too."""
         if self._truth is None:
             raise InputError(f"The sequence {self.name} has no ground truth.")
         return self._truth
@@ -146,6 +151,8 @@ class Sequence:
         table = self._load("_truth", self.truth_source)
         if table is None:
             return None
+        if not self._viewed and isinstance(self.labelled_frames, range | tuple):
+            table = table.select(np.isin(table.frames, self.labelled_frames))
         unmarked = np.zeros(len(table), bool)
         return replace(table, extra={"ignored": unmarked, "region": unmarked, **table.extra})
 
@@ -157,6 +164,50 @@ class Sequence:
         if self._viewed and source is not None:
             return self.view(getattr(self.whole, name))[0]
         return source(self) if callable(source) else source
+
+    @cached_property
+    def labelled(self) -> NDArray[np.bool_]:
+        """(T,) The frames that are scored. Trackers see the others too."""
+        if self._viewed:
+            frames = self.source_frames
+            return self.whole.labelled[frames.start : frames.stop : frames.step]
+        stated, frames = self.labelled_frames, np.arange(self.length)
+        if stated == "all" or not self.has_truth:
+            return np.ones(self.length, bool)
+        if isinstance(stated, tuple):
+            return np.isin(frames, stated)
+        filled = self.truth().offsets[1:] > self.truth().offsets[:-1]
+        if stated == "present":
+            return filled
+        labelled = np.ones(self.length, bool) if stated is None else np.isin(frames, stated)
+        if (step := regular_step(frames[filled])) > 1:
+            labelled &= filled | ((frames - frames[filled][1]) % step == 0)
+        return labelled
+
+    @property
+    def labelled_note(self) -> str | None:
+        """What to tell the user if some frames are not scored."""
+        if self.labelled.all():
+            return None
+        return f"{self.name} is scored on its {self.labelled.sum():,} labelled frames, of {self.length:,}."
+
+    def with_labelled_frames(self, choice: str | None) -> "Sequence":
+        """Applies ``all``, ``present`` or ``FIRST-LAST``, in the frame numbers of the labels' files."""
+        if choice is None:
+            return self
+        frames: Any = choice.strip().lower()
+        if numbers := re.fullmatch(r"([0-9]{1,9}) *- *([0-9]{1,9})", frames):
+            first, last = (int(number) - self.first_frame for number in numbers.groups())
+            frames = range(max(first, 0), min(last + 1, self.whole.length))
+            if not frames:
+                raise InputError(
+                    f"--labelled-frames {choice} names no frame of {self.name}, which has the frames "
+                    f"{self.first_frame} to {self.first_frame + self.whole.length - 1}."
+                )
+        elif frames not in ("all", "present"):
+            raise InputError(f"--labelled-frames takes all, present or FIRST-LAST, such as 1-140, not {choice!r}.")
+        viewed = self._viewed and (replace(self.whole, labelled_frames=frames), self.source_frames)
+        return replace(self, labelled_frames=frames, _viewed=viewed)
 
     @property
     def whole(self) -> "Sequence":
@@ -198,12 +249,34 @@ class Sequence:
         return take_frames(table, self.source_frames)
 
 
-def take_frames(table: BoxTable, frames: range) -> tuple[BoxTable, NDArray[np.int64]]:
-    """A table of only these frames, renumbered from 0, and the (N,) rows that it took."""
-    if frames == range(table.length):
-        return table, np.arange(len(table))
-    chosen = np.zeros(table.length, bool)
-    chosen[frames.start : frames.stop : frames.step] = True
-    keep = np.repeat(chosen, np.diff(table.offsets))
-    kept = table.select(keep)
-    return replace(kept, offsets=np.append(kept.offsets[:-1][chosen], len(kept))), np.flatnonzero(keep)
+def regular_step(frames: NDArray[np.int64]) -> int:
+    """The step at which these ascending frames were labelled, or 1.
+
+    A labelled frame may be empty, so some steps may be skipped. Tools add the first and the last frame out of step.
+    """
+    gaps = np.diff(frames)
+    if len(gaps) >= 5:
+        gaps = gaps[1:-1]
+    if len(gaps) < 2:
+        return 1
+    step = int(np.gcd.reduce(gaps))
+    return step if np.mean(gaps == step) > 0.5 else 1
+
+
+def take_frames(table: BoxTable, frames: range | NDArray[np.int64]) -> tuple[BoxTable, NDArray[np.int64]]:
+    """A table of these frames, in this order and renumbered from 0, and the (N,) indices of the boxes that it took."""
+    if isinstance(frames, range):
+        if frames == range(table.length):
+            return table, np.arange(len(table))
+        frames = np.arange(frames.start, min(frames.stop, table.length), frames.step)
+    starts = table.offsets[frames]
+    counts = table.offsets[frames + 1] - starts
+    offsets = np.concatenate(([0], np.cumsum(counts)))
+    taken = np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], counts)
+    return take_boxes(table, taken, offsets), taken
+
+
+def take_boxes(table: BoxTable, indices: NDArray[np.int64], offsets: NDArray[np.int64]) -> BoxTable:
+    """A table of the boxes at `indices`, which `offsets` divides into frames."""
+    columns = (column[indices] for column in (table.boxes, table.scores, table.labels, table.ids))
+    return BoxTable(offsets, *columns, extra={name: column[indices] for name, column in table.extra.items()})

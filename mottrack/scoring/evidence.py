@@ -14,6 +14,8 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
+from mottrack.data.boxes import BoxTable
+from mottrack.data.sequence import Sequence
 from mottrack.scoring.counts import TRACKED_BOXES, WIDTH
 from mottrack.scoring.overlaps import Overlaps
 
@@ -25,6 +27,15 @@ Evidence = dict[str, Any]
 COHORTS = 10
 
 
+def truth_digest(sequence: Sequence) -> str:
+    """The same for copies of a sequence, such as MOT17's three, whatever their names."""
+    return _digest(sequence.scored_truth())
+
+
+def _digest(truth: BoxTable) -> str:
+    return xxhash.xxh3_64_hexdigest(b"".join(part.tobytes() for part in (truth.offsets, truth.ids, truth.boxes)))
+
+
 def gather_evidence(classes: Mapping[str, Overlaps]) -> dict[str, Evidence]:
     """The evidence for each class that `protocols.prepare` gave."""
     return {name: evidence_of(overlaps) for name, overlaps in classes.items()}
@@ -33,8 +44,7 @@ def gather_evidence(classes: Mapping[str, Overlaps]) -> dict[str, Evidence]:
 def evidence_of(overlaps: Overlaps) -> Evidence:
     from mottrack.scoring.matcher import Matching  # loads numba, which a process that only pools can do without
 
-    matching, truth = Matching(overlaps), overlaps.truth
-    digest = xxhash.xxh3_64_hexdigest(b"".join(part.tobytes() for part in (truth.offsets, truth.ids, truth.boxes)))
+    matching, digest = Matching(overlaps), _digest(overlaps.truth)
     return {"truth": digest, "cohorts": _cohort_counts(matching).round(4).tolist(), "spans": _spans(matching).tolist()}
 
 
@@ -72,6 +82,8 @@ def _spans(matching: "Matching") -> NDArray[np.int64]:
     rows, columns = matching.clear_matches
     truth, tracks = matching.overlaps.truth, matching.overlaps.tracks
     objects, frames, followers = truth.ids[rows], truth.frames[rows], tracks.ids[columns]
+    if matching.overlaps.frames is not None:
+        frames = matching.overlaps.frames[frames]
     starts = np.ones(len(rows), bool)
     starts[1:] = (objects[1:] != objects[:-1]) | (followers[1:] != followers[:-1])
     return np.column_stack((objects[starts], frames[starts], frames[np.roll(starts, -1)], followers[starts]))

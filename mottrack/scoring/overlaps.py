@@ -27,6 +27,7 @@ class Overlaps:
         truth_rows: (P,) Ascending.
         track_rows: (P,)
         similarity: (P,) The IoU of the boxes, or of the masks.
+        frames: (T,) The sequence's number for each frame of the tables, if they leave some frames out.
     """
 
     truth: BoxTable
@@ -34,6 +35,7 @@ class Overlaps:
     truth_rows: Integers
     track_rows: Integers
     similarity: Floats
+    frames: Integers | None = None
 
     def matrix(self, frame: int) -> Floats:
         """(true boxes, predicted boxes) The similarities in one frame."""

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from mottrack.data.boxes import BoxTable
 from mottrack.data.masks import require_masks
 from mottrack.data.rows import repeats
-from mottrack.data.sequence import Sequence
+from mottrack.data.sequence import Sequence, take_frames
 from mottrack.errors import InputError
 from mottrack.scoring.overlaps import (
     EPSILON,
@@ -51,6 +51,9 @@ class Preprocessor:
     ) -> None:
         self.sequence, self.rules, self._pairs, self._match = sequence, sequence.rules, pairs, match
         truth = sequence.truth()
+        self._frames = None if sequence.labelled.all() else np.flatnonzero(sequence.labelled)
+        if self._frames is not None:
+            truth = take_frames(truth, self._frames)[0]
         self._regions = truth.select(truth.extra["region"])
         if self.rules.masks:
             self._regions = _merged_masks(self._regions)
@@ -79,6 +82,8 @@ class Preprocessor:
             frame = tracks.frames[row] + sequence.first_frame
             raise InputError(f"The id {tracks.ids[row]} appears twice in frame {frame} of {sequence.name}.")
         require_masks(sequence, tracks)
+        if self._frames is not None:
+            tracks = take_frames(tracks, self._frames)[0]
         if self.rules.regions_first:
             tracks = tracks.select(_share_covered(tracks, self._regions) < 0.5)
         return {sequence.class_names[label]: self._prepare(label, tracks) for label in self._classes}
@@ -103,10 +108,10 @@ class Preprocessor:
             dropped[pairs.track_rows[matched]] = forgives[pairs.truth_rows[matched]]
 
         if rivals is counted and not dropped.any():
-            return Overlaps(counted, tracks, rows, columns, similarity)
+            return Overlaps(counted, tracks, rows, columns, similarity, self._frames)
         kept = counts[rows] & ~dropped[columns]
         rows, columns = (np.cumsum(counts) - 1)[rows[kept]], (np.cumsum(~dropped) - 1)[columns[kept]]
-        return Overlaps(counted, tracks.select(~dropped), rows, columns, similarity[kept])
+        return Overlaps(counted, tracks.select(~dropped), rows, columns, similarity[kept], self._frames)
 
     def _dropped_unless_matched(self, tracks: BoxTable) -> Flags:
         dropped = np.zeros(len(tracks), bool)

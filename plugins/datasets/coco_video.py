@@ -16,7 +16,7 @@ from mottrack.errors import InputError
 
 Record = dict[str, Any]
 COCO_VIDEO = Rules(
-    "coco-video", "each class is scored; unmatched predictions more than half inside a crowd are dropped"
+    "coco-video", "each class is scored; unmatched predictions more than half inside a crowd are dropped", benchmark=False
 )
 
 
