@@ -126,6 +126,27 @@ def box_overlaps(truth: BoxTable, tracks: BoxTable) -> Overlaps:
     return Overlaps(truth, tracks, *box_ious(truth.offsets, truth.boxes, tracks.offsets, tracks.boxes))
 
 
+@dataclass(frozen=True)
+class Partners:
+    """Each box's greatest IoU with the other side, and the tracked box that gives it for each true one, or -1."""
+
+    truth_ious: Floats
+    track_ious: Floats
+    of_truth: Integers
+
+
+def best_partners(truth: BoxTable, tracks: BoxTable, same_class: bool = False) -> Partners:
+    true, tracked, ious = box_ious(truth.offsets, truth.boxes, tracks.offsets, tracks.boxes)
+    if same_class:
+        ious = ious * (truth.labels[true] == tracks.labels[tracked])
+    found = Partners(np.zeros(len(truth)), np.zeros(len(tracks)), np.full(len(truth), -1))
+    np.maximum.at(found.truth_ious, true, ious)
+    np.maximum.at(found.track_ious, tracked, ious)
+    is_best = ious == found.truth_ious[true]
+    found.of_truth[true[is_best]] = tracked[is_best]
+    return found
+
+
 def mask_ious(truth: BoxTable, tracks: BoxTable, crowd: bool = False) -> Pairs:
     """As `box_ious`. With `crowd`, the share of each predicted mask that lies inside the true one."""
     from pycocotools import mask as rle

@@ -16,7 +16,9 @@ from mottrack.errors import InputError
 
 Record = dict[str, Any]
 COCO_VIDEO = Rules(
-    "coco-video", "each class is scored; unmatched predictions more than half inside a crowd are dropped", benchmark=False
+    "coco-video",
+    "each class is scored; unmatched predictions more than half inside a crowd are dropped",
+    benchmark=False,
 )
 
 

@@ -1,0 +1,369 @@
+"""Whether detections or results line up with the labels. Tries the usual mix-ups on a sample of the frames."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from mottrack.data.boxes import BoxTable
+from mottrack.data.sequence import Sequence, take_frames
+from mottrack.errors import InputError
+from mottrack.scoring.overlaps import Floats, Integers, best_partners
+from mottrack.scoring.partial_labels import unlabelled_frames
+
+Cause = Literal["shift", "split", "box format", "scale", "classes", "other sequence", "partial labels"]
+
+_SAMPLE_FRAMES, _SAMPLE_BOXES = 48, 2000  # at most; a crowd needs fewer frames
+_GOOD_FIT = 0.6  # mean IoU; ordinary trackers reach 0.7 to 0.9
+_NEAR_SHIFTS = 12  # frames either way that are all tried
+_AS_IT_IS = "If the file is meant as it is, say so with --shift-frames 0."
+
+
+@dataclass(frozen=True)
+class Misfit:
+    """Why boxes cannot be scored against a sequence's labels.
+
+    Attributes:
+        problem: What was seen.
+        remedy: What to do about it.
+        options: The command-line options that put it right, if any do.
+    """
+
+    sequence: str
+    cause: Cause
+    problem: str
+    remedy: str
+    options: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.problem} {self.remedy}"
+
+
+def require_aligned(
+    sequence: Sequence, table: BoxTable, source: object, shift: int | None = None, class_map: str | None = None
+) -> None:
+    """Raises what `find_misfit` finds. `source` names the boxes in the message."""
+    if misfit := find_misfit(sequence, table, shift, class_map):
+        raise InputError(f"{source}: {misfit}")
+
+
+def find_misfit(
+    sequence: Sequence, table: BoxTable | None, shift: int | None = None, class_map: str | None = None
+) -> Misfit | None:
+    """What keeps these detections or results from being scored, if anything. With no table, the labels alone speak.
+
+    Args:
+        table: As it was read: of the whole sequence, or of the frames in view.
+        shift: The user's, which the table has had already. 0 says that its frames are meant as they are.
+        class_map: The user's, likewise. With one, the classes are meant as they are.
+    """
+    if not sequence.has_truth:
+        return None
+    if table is not None and len(table) and not sequence.truth().holds_points:
+        comparison = _Comparison(sequence, table, shift)
+        if misfit := comparison.misplaced() or (comparison.other_classes() if class_map is None else None):
+            return misfit
+    if table is not None and table.length != sequence.length:
+        table = sequence.view(table)[0]
+    return _partial_labels(sequence, table)
+
+
+def _partial_labels(sequence: Sequence, table: BoxTable | None) -> Misfit | None:
+    if not sequence.labelled.any():
+        problem = f"The split and the stride leave none of the labelled frames of {sequence.name}."
+        return Misfit(sequence.name, "partial labels", problem, "Change --split, --stride or --labelled-frames.")
+    if not len(missing := unlabelled_frames(sequence, table)):
+        return None
+    filled = _filled(sequence.whole.truth())
+    first, last = filled[[0, -1]] + sequence.first_frame
+    has_holes = ((filled[0] < missing) & (missing < filled[-1])).any()
+    options = f"--labelled-frames {'present' if has_holes else f'{first}-{last}'}"
+    problem = (
+        f"{sequence.name} seems to be labelled only in part: {len(filled):,} of its {sequence.whole.length:,} frames "
+        f"have labels, from frame {first} to {last}, but objects seem to be in view in {len(missing):,} others, such "
+        f"as frame {missing[0] + sequence.first_frame}."
+    )
+    remedy = f"Score the labelled frames with {options}, or say that the others are empty with --labelled-frames all."
+    return Misfit(sequence.name, "partial labels", problem, remedy, options)
+
+
+class _Comparison:
+    """A table beside the labels of the frames that it is taken to cover."""
+
+    def __init__(self, sequence: Sequence, table: BoxTable, shift: int | None) -> None:
+        self.sequence, self.table, self.shift = sequence, table, shift
+        self.covered = sequence if table.length == sequence.length else sequence.whole
+        self.truth, self.filled = self.covered.truth(), _filled(table)
+        self.is_result = bool((table.ids >= 0).any())
+        self.true_sample, self.sample = self._sample(self.covered.source_frames)
+        self.fit = _fit(self.true_sample, self.sample)
+
+    def misplaced(self) -> Misfit | None:
+        if self.shift == 0:
+            return self._other_coordinates()
+        return self._other_split() or self._other_coordinates() or self._shifted() or self._unrelated()
+
+    def _misfit(self, cause: Cause, problem: str, remedy: str, options: str | None = None) -> Misfit:
+        return Misfit(self.sequence.name, cause, problem, remedy, options)
+
+    def _sample(self, source_frames: range) -> tuple[BoxTable, BoxTable]:
+        """Labels and boxes of some frames that have both, if the table's frames are these of the whole sequence."""
+        truth, frames = self.sequence.whole.truth(), self.filled[self.filled < len(source_frames)]
+        frames = frames[np.diff(truth.offsets)[source_frames.start + source_frames.step * frames] > 0]
+        frames = _spread(frames, len(self.table) / len(self.filled))
+        return _objects(truth, source_frames.start + source_frames.step * frames), _objects(self.table, frames)
+
+    def _other_split(self) -> Misfit | None:
+        """Boxes that leave many of the labels in view untouched, since they cover other frames."""
+        whole, covered, view = self.sequence.whole, self.covered.source_frames, self.sequence.source_frames
+        first, last = covered[self.filled[0]], covered[self.filled[-1]]
+        labels = np.diff(whole.truth().offsets) * np.isin(np.arange(whole.length), view)
+        is_partial = labels[first : last + 1].sum() < 0.75 * labels.sum() and whole.length >= 24
+        if not is_partial and self.fit > _GOOD_FIT:
+            return None
+        reach, best, found = int(self.filled[-1]) + 1, max(0.5, self.fit + 0.2), None
+        for options, frames in _views(whole, reach, view.step):
+            if frames != covered and reach <= len(frames):
+                fit = _fit(*self._sample(frames))
+                # Where nothing moves, any frames fit, and only the file's end tells.
+                ends_there = is_partial and len(frames) - reach <= 1 and reach >= 8 and fit > max(0.3, self.fit - 0.02)
+                if fit + 0.25 * ends_there > best:
+                    best, found = fit + 0.25 * ends_there, (options, frames)
+        if found:
+            return self._split_misfit(*found)
+        if is_partial and whole.length > 2 and abs(first - whole.part("val-half").source_frames.start) <= 2:
+            options = "--split val-half" + " --whole-results" * self.is_result
+            problem = f"The boxes of {whole.name} begin at its middle, but the labels do not."
+            return self._misfit("split", problem, f"Use {options}. {_AS_IT_IS}", options)
+        return None
+
+    def _split_misfit(self, options: str, frames: range) -> Misfit:
+        problem = f"The boxes are those of {self.sequence.name} after {options}, with their frames numbered anew."
+        if self.is_result:
+            remedy = f"Score them with {options}, and without --whole-results."
+        elif frames.step == 1:
+            shift = f" --shift-frames {frames.start + (self.shift or 0)}" * (frames.start > 0)
+            options += shift
+            remedy = (
+                f"Detections are numbered as in the whole sequence, and the split is applied to them. Use {options}."
+            )
+        else:
+            remedy = "Number detections as in the whole sequence: --split and --stride are applied to them."
+            return self._misfit("split", problem, f"{remedy} {_AS_IT_IS}")
+        return self._misfit("split", problem, f"{remedy} {_AS_IT_IS}", options)
+
+    def _other_coordinates(self) -> Misfit | None:
+        truth, sample = self.true_sample, self.sample
+        if not len(truth) or not len(sample) or self.fit > _GOOD_FIT:
+            return None
+        repairs = [*_other_formats(sample.boxes), *_other_scales(sample.boxes, truth.boxes, self.sequence.size)]
+        fits = [_fit(truth, replace(sample, boxes=repair.boxes)) for repair in repairs]
+        # A few boxes can land on an object by chance.
+        if max(fits) <= (max(0.5, self.fit + 0.2) if self._has_many(sample) else 0.9):
+            return None
+        repair = repairs[int(np.argmax(np.array(fits) > max(fits) - 0.03))]  # round factors come before fitted ones
+        problem = f"The boxes fit the labels of {self.sequence.name} badly (mean IoU {self.fit:.2f}): {repair.reason}."
+        return self._misfit(
+            repair.cause, problem, "Write the boxes in the pixels of the labels, as the format has them."
+        )
+
+    def _has_many(self, sample: BoxTable) -> bool:
+        return len(sample) >= max(10, 0.2 * len(self.true_sample))
+
+    def _shifted(self) -> Misfit | None:
+        trial = _ShiftTrial(self.truth, self.table)
+        if (shift := trial.best_shift()) is None:
+            return None
+        stays_inside = 0 <= self.filled[0] + shift and self.filled[-1] + shift < self.table.length
+        if self.is_result and shift < 0 and (self.shift is not None or not stays_inside or self._lags(-shift)):
+            return None
+        if not stays_inside and trial.is_displacement(shift):
+            return None
+        options = f"--shift-frames {shift + (self.shift or 0)}"
+        problem = (
+            f"The boxes are {abs(shift)} frame{'s' * (abs(shift) > 1)} {'early' if shift > 0 else 'late'} for the "
+            f"labels of {self.sequence.name}: the mean IoU is {trial.ious(0).mean():.2f}, and "
+            f"{trial.ious(shift).mean():.2f} once they are shifted."
+        )
+        outside = "" if stays_inside else ", and delete the boxes that then fall outside the sequence"
+        return self._misfit("shift", problem, f"Use {options}{outside}. {_AS_IT_IS}", options)
+
+    def _lags(self, delay: int) -> bool:
+        """A tracker that trails its objects still begins or ends its tracks with them. A late file does not."""
+        for true_ends, ends in zip(_first_and_last(self.truth), _first_and_last(self.table), strict=True):
+            frames = np.arange(self.truth.length - delay - 1)
+            on_time, late = (
+                (best_partners(_objects(true_ends, frames), _objects(ends, frames + step)).truth_ious > 0.2).sum()
+                for step in (0, delay)
+            )
+            if on_time > 2 * late:
+                return True
+        return False
+
+    def _unrelated(self) -> Misfit | None:
+        """Boxes that fit no better than they would a little to the side."""
+        truth = self.true_sample
+        sample = self.sample.select(np.isin(self.sample.labels, truth.labels))
+        if self.fit > 0.4 or not len(truth) or not self._has_many(sample):
+            return None
+        step = (sample.boxes[:, 2:3] - sample.boxes[:, :1]) * [1, 0, 1, 0]
+        chance = np.mean([_fit(truth, replace(sample, boxes=sample.boxes + side * step)) for side in (-1, 1)])
+        if self.fit > 1.3 * chance + 0.03:
+            return None
+        problem = f"The boxes fit the labels of {self.sequence.name} no better than chance (mean IoU {self.fit:.2f})."
+        remedy = f"Check that they are for this sequence, and for its scale, --split and --stride. {_AS_IT_IS}"
+        return self._misfit("other sequence", problem, remedy)
+
+    def other_classes(self) -> Misfit | None:
+        """Most of the file's classes each lie on the objects of one other class."""
+        sequence, truth, sample = self.sequence, self.true_sample, self.sample
+        partners = best_partners(truth, sample)
+        true = np.flatnonzero((partners.truth_ious >= 0.5) & np.isin(truth.labels, sequence.scored_classes))
+        own, given = truth.labels[true], sample.labels[partners.of_truth[true]]
+        found = best_partners(truth, sample, same_class=True).truth_ious[true] >= 0.5
+        given = np.where(found, own, given)
+        if len(true) < 4 or (given == own).all():
+            return None
+        meanings, objects = {}, {}
+        for label in np.unique(given).tolist():
+            meanings[label] = int(np.bincount(own[given == label]).argmax())
+            if np.mean(own[given == label] == meanings[label]) >= 0.8 and found[own == meanings[label]].mean() <= 0.1:
+                objects[label] = len(np.unique(truth.ids[true[given == label]]))
+        # A classifier can be wrong about an object or two all along.
+        swapped = [label for label, count in objects.items() if count >= 3 or (len(objects) > 1 and not found.any())]
+        if len(swapped) < len(meanings) / 2 or (len(swapped) == 1 and np.mean(given == swapped[0]) < 0.8):
+            return None
+        names = sequence.class_names
+        options = "--class-map " + ",".join(f"{label}={names[meanings[label]]}" for label in list(meanings)[:20])
+        problem = (
+            f"The classes seem to be numbered otherwise than in {sequence.name}: boxes read as "
+            f"{names.get(swapped[0], swapped[0])!r} lie on objects of the class {names[meanings[swapped[0]]]!r}."
+        )
+        return self._misfit("classes", problem, f"Say which is which, as in {options}.", options)
+
+
+class _ShiftTrial:
+    """The same sample of one side's boxes, against the other side at several shifts of the table's frames."""
+
+    def __init__(self, truth: BoxTable, table: BoxTable) -> None:
+        true_frames, frames = _filled(truth), _filled(table)
+        # The side that skips frames is the one to sample.
+        self._sampled, self._other, self._sign = truth, table, -1
+        if len(frames) < 0.75 * len(true_frames):
+            self._sampled, self._other, self._sign = table, truth, 1
+        self._by_ends = (true_frames[[0, -1]] - frames[[0, -1]]).tolist() if len(true_frames) else []
+        filled = _filled(self._sampled)
+        self._frames = _spread(filled, len(self._sampled) / max(1, len(filled)))
+        self._sample = _objects(self._sampled, self._frames)
+        self._ious: dict[int, Floats] = {}
+
+    def _others(self, shift: int) -> BoxTable:
+        return _objects(self._other, (self._frames + self._sign * shift).clip(0, self._other.length - 1))
+
+    def ious(self, shift: int) -> Floats:
+        """(N,) The best IoU of each sampled box."""
+        if shift not in self._ious:
+            self._ious[shift] = best_partners(self._sample, self._others(shift)).truth_ious
+        return self._ious[shift]
+
+    def best_shift(self) -> int | None:
+        """The shift that fits best, if it is clearly better than none."""
+        if not len(self._sample):
+            return None
+        fit = self.ious(0).mean()
+        if fit > 0.3 and all(self.ious(shift).mean() <= fit for shift in (-3, -1, 1, 3)):
+            return None
+        shifts = sorted([*range(-_NEAR_SHIFTS, _NEAR_SHIFTS + 1), *self._by_ends], key=abs)
+        shift = max(shifts, key=lambda shift: self.ious(shift).mean())
+        return shift if _is_better(self.ious(shift), self.ious(0)) else None
+
+    def is_displacement(self, shift: int) -> bool:
+        """Where all objects move alike, boxes that are off by some pixels look as if they were off in time."""
+        others = self._others(0)
+        partners = best_partners(self._sample, others)
+        if not (near := partners.truth_ious > 0).any():
+            return False
+        offset = np.median(self._sample.boxes[near] - others.boxes[partners.of_truth[near]], axis=0)
+        moved = best_partners(self._sample, replace(others, boxes=others.boxes + offset))
+        return not _is_better(self.ious(shift), moved.truth_ious)
+
+
+def _is_better(ious: Floats, former: Floats) -> bool:
+    """A sign test over the boxes that are found either way, and a gain that is worth it."""
+    gains = (ious - former)[np.maximum(ious, former) > 0.4]
+    better, worse = (gains > 1e-3).sum(), (gains < -1e-3).sum()
+    is_clear = better - worse > max(4 * np.sqrt(better + worse), 0.15 * len(gains))
+    return bool(is_clear and gains.mean() > 0.005 and (ious > 0.5).sum() >= 0.15 * len(ious))
+
+
+def _views(whole: Sequence, reach: int, stride: int) -> Iterator[tuple[str, range]]:
+    """The splits and strides that a file of `reach` frames may have had: their options, and their frames."""
+    for split in ("all", "train-half", "val-half") if whole.length > 2 else ():
+        frames = whole.part(split).source_frames
+        longest = len(frames) // reach
+        for step in sorted({1, 2, 3, 4, 5, 10, stride, longest, longest + 1} - {0}):
+            options = f"--split {split}" * (split != "all" or step == 1) + f" --stride {step}" * (step > 1)
+            yield options.strip(), frames[::step]
+
+
+@dataclass(frozen=True)
+class _Repair:
+    cause: Cause
+    reason: str
+    boxes: Floats
+
+
+def _other_formats(boxes: Floats) -> Iterator[_Repair]:
+    corner, size = boxes[:, :2], boxes[:, 2:] - boxes[:, :2]
+    readings = {
+        "the file has x1,y1,x2,y2 where x,y,w,h (left, top, width, height) is expected": np.hstack([corner, size]),
+        "the file has x,y,w,h where x1,y1,x2,y2 is expected": np.hstack([corner, corner + boxes[:, 2:]]),
+        "the file has each box's centre where its top left corner is expected": boxes - np.tile(size / 2, 2),
+        "x and y are swapped": boxes[:, [1, 0, 3, 2]],
+        "width and height are swapped": np.hstack([corner, corner + size[:, ::-1]]),
+    }
+    return (_Repair("box format", reason, read) for reason, read in readings.items())
+
+
+def _other_scales(boxes: Floats, true_boxes: Floats, size: tuple[int, int] | None) -> Iterator[_Repair]:
+    if size:
+        yield _Repair("scale", "they are fractions of the picture, not pixels", boxes * np.tile(size, 2))
+    for factor in (2, 1 / 2, 3 / 2, 2 / 3, 3, 1 / 3, 4, 1 / 4, 4 / 3, 3 / 4, 5 / 4, 4 / 5, 6 / 5, 5 / 6):
+        yield _Repair("scale", f"they are at {factor:.3g} times the scale, as from resized pictures", boxes / factor)
+    for share in (0.5, 0.9, 1):
+        ours, theirs = (np.quantile(side[:, 2:], share, axis=0).clip(1e-9) for side in (boxes, true_boxes))
+        x, y = ours / theirs
+        reason = f"they are at about {x:.2g} times the scale in x and {y:.2g} in y, as from resized pictures"
+        yield _Repair("scale", reason, boxes / [x, y, x, y])
+
+
+def _filled(table: BoxTable) -> Integers:
+    return np.flatnonzero(np.diff(table.offsets))
+
+
+def _spread(frames: Integers, boxes_per_frame: float) -> Integers:
+    """A sample from the first frame to the last."""
+    count = min(len(frames), _SAMPLE_FRAMES, max(12, int(_SAMPLE_BOXES / max(1, boxes_per_frame))))
+    return frames[np.linspace(0, len(frames) - 1, count).astype(int)]
+
+
+def _objects(table: BoxTable, frames: Integers) -> BoxTable:
+    taken = take_frames(table, frames)[0]
+    return taken.select(~taken.extra["region"]) if "region" in taken.extra else taken
+
+
+def _first_and_last(table: BoxTable) -> Iterator[BoxTable]:
+    """The first box of each id, and then the last."""
+    for order in (np.arange(len(table)), np.arange(len(table))[::-1]):
+        keep = np.zeros(len(table), bool)
+        keep[order[np.unique(table.ids[order], return_index=True)[1]]] = True
+        yield table.select(keep)
+
+
+def _fit(truth: BoxTable, table: BoxTable) -> float:
+    """The mean IoU with the best partner, from whichever side does better: misses and false boxes are no mix-up."""
+    if not len(truth) or not len(table):
+        return 0.0
+    partners = best_partners(truth, table)
+    return float(max(partners.truth_ious.mean(), partners.track_ious.mean()))
