@@ -16,7 +16,7 @@ from mottrack.pipeline.comparison.plan import Plan, make_plan
 from mottrack.pipeline.comparison.provenance import describe_run, warn_of_changes
 from mottrack.pipeline.comparison.supply import Supply
 from mottrack.pipeline.experiment import REPEAT_FILE, Experiment, make_experiment
-from mottrack.pipeline.results.gallery import build_gallery
+from mottrack.pipeline.gallery import build_gallery
 from mottrack.pipeline.results.run_folder import RunFolder, open_run_folder
 from mottrack.pipeline.workers.executors import Executor, open_executor
 from mottrack.pipeline.workers.toolbox import Toolbox

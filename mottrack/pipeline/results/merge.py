@@ -9,7 +9,7 @@ from typing import Any
 from mottrack.data.sequence import Sequence
 from mottrack.digests import digest
 from mottrack.errors import InputError, MottrackError
-from mottrack.pipeline.results.gallery import build_gallery
+from mottrack.pipeline.gallery import build_gallery
 from mottrack.pipeline.results.identity import joint_digest, labels_digest
 from mottrack.pipeline.results.score import score_rows, short_names
 from mottrack.plugin.datasets import open_data
