@@ -5,8 +5,10 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import xxhash
@@ -14,18 +16,26 @@ from numpy.typing import NDArray
 
 from mottrack.cores import default_workers
 from mottrack.data.files import digest_files, list_names
-from mottrack.data.limits import MAX_PIXELS
+from mottrack.data.limits import check_size
 from mottrack.data.opencv import load_cv2
+from mottrack.data.video import Survey, decode_video, survey_video
 from mottrack.errors import InputError
 
 PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".ppm", ".pgm", ".tif", ".tiff", ".webp")
-VIDEO_SUFFIXES = (".mp4", ".avi", ".mov", ".mkv", ".webm", ".m4v", ".mpg", ".mpeg", ".ts", ".mts", ".wmv", ".flv")
+VIDEO_SUFFIXES = (
+    ".mp4", ".avi", ".mov", ".mkv", ".webm", ".m4v", ".mpg", ".mpeg", ".ts", ".mts", ".wmv", ".flv",
+    ".m2ts", ".3gp", ".asf", ".ogv", ".h264", ".264", ".h265", ".hevc", ".mjpeg",
+)  # fmt: skip
+
+_DEEP_SUFFIXES = (".png", ".tif", ".tiff", ".pgm", ".ppm")  # these may have more than 8 bits
+_SAMPLED_PICTURES = 32
 
 Picture = NDArray[np.uint8]  # (H, W, 3) RGB
+Levels = tuple[float, float]  # the stored values that become black and white
 
 
 class Pictures(ABC):
-    """Frames that are decoded on demand. Picklable. Iterating streams them all, without asking for the length."""
+    """Frames that are decoded on demand. Picklable. Iterating streams them all."""
 
     path: Path | None = None
 
@@ -50,6 +60,17 @@ class Pictures(ABC):
     @property
     def fps(self) -> float | None:
         return None
+
+    @property
+    def timestamps(self) -> NDArray[np.float64] | None:
+        """(T,) Seconds from the first frame, ascending, where the source records them."""
+        return None
+
+    def timed(self) -> Iterator[tuple[float | None, Picture]]:
+        """Each picture after its timestamp."""
+        timestamps = self.timestamps
+        for frame, picture in enumerate(self):
+            yield None if timestamps is None else float(timestamps[frame]), picture
 
     @cached_property
     def size(self) -> tuple[int, int]:
@@ -81,6 +102,11 @@ class _View(Pictures):
     def fps(self) -> float | None:
         return self.whole.fps and self.whole.fps / self.frames.step
 
+    @property
+    def timestamps(self) -> NDArray[np.float64] | None:
+        whole = self.whole.timestamps
+        return None if whole is None else whole[self.frames] - whole[self.frames[0]]
+
     def read(self, frames: Iterable[int] | None = None) -> Iterator[Picture]:
         return self.whole.read(self.frames if frames is None else (self.frames[frame] for frame in frames))
 
@@ -99,7 +125,18 @@ class PictureFolder(Pictures):
 
     @cached_property
     def digest(self) -> str:
-        return digest_files(self.path / name for name in self.names)
+        digest = digest_files(self.path / name for name in self.names)
+        return digest if self._levels is None else xxhash.xxh3_128_hexdigest(f"{digest} {self._levels}".encode())
+
+    @cached_property
+    def _levels(self) -> Levels | None:
+        """One scaling for all pictures of more than 8 bits, so that an object keeps its grey from frame to frame."""
+        if not self.names or not self.names[0].lower().endswith(_DEEP_SUFFIXES):
+            return None
+        if _decode_picture(self.path / self.names[0]).dtype == np.uint8:
+            return None
+        frames = np.unique(np.linspace(0, len(self) - 1, _SAMPLED_PICTURES).round().astype(int))
+        return _find_levels(_decode_picture(self.path / self.names[frame]) for frame in frames)
 
     def verify(self, length: int) -> None:
         numbers = [trailing_number(name) for name in self.names] if self._listed else []
@@ -116,11 +153,63 @@ class PictureFolder(Pictures):
         pending: deque[Future[Picture]] = deque()
         with ThreadPoolExecutor(threads) as pool:
             for frame in range(len(self)) if frames is None else frames:
-                pending.append(pool.submit(read_picture, self.path / self.names[frame]))
+                pending.append(pool.submit(read_picture, self.path / self.names[frame], self._levels))
                 if len(pending) > threads:
                     yield pending.popleft().result()
             while pending:
                 yield pending.popleft().result()
+
+
+class Video(Pictures):
+    """Frames are numbered in the order shown, and none is dropped or repeated to even out a variable rate."""
+
+    path: Path
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    @cached_property
+    def _survey(self) -> Survey:
+        return survey_video(self.path)
+
+    def __len__(self) -> int:
+        return len(self.timestamps)
+
+    @cached_property
+    def digest(self) -> str:
+        return digest_files([self.path])
+
+    @property
+    def fps(self) -> float | None:
+        return self._survey.fps
+
+    @property
+    def timestamps(self) -> NDArray[np.float64]:
+        return self._survey.timestamps
+
+    def verify(self, length: int) -> None:
+        if self._survey.is_cut_short:
+            raise InputError(f"{self.path} is cut short after {len(self)} frames.")
+        super().verify(length)
+
+    def read(self, frames: Iterable[int] | None = None) -> Iterator[Picture]:
+        position = -1
+        frame: Any = None
+        size: dict[str, int] = {}
+        with closing(decode_video(self.path, strict=self._survey.is_regular)) as decoded:
+            for wanted in range(len(self)) if frames is None else frames:
+                if wanted < position:
+                    raise ValueError("The frames of a video must be read in ascending order.")
+                while position < wanted:
+                    position, frame = position + 1, next(decoded, None)
+                    if frame is None:
+                        raise InputError(f"{self.path} is damaged or cut short: it ends after {position} frames.")
+                    size = size or {"width": frame.width, "height": frame.height}  # a stream may change its size
+                # Phones store sideways frames with an angle, which PyAV gives counter-clockwise.
+                picture = np.rot90(frame.to_ndarray(format="rgb24", **size), round(frame.rotation / 90))
+                yield np.ascontiguousarray(picture)
+        if frames is None:
+            self.verify(len(self))
 
 
 def is_picture(name: str) -> bool:
@@ -133,13 +222,35 @@ def trailing_number(name: str) -> int | None:
     return int(numbers[-1]) if numbers else None
 
 
-def check_size(source: object, width: int, height: int) -> None:
-    if not 0 < width * height <= MAX_PIXELS or width < 0:
-        raise InputError(f"{source}: a size of {width}x{height} is empty or past the limit of {MAX_PIXELS:,} pixels.")
+def read_picture(path: Path, levels: Levels | None = None) -> Picture:
+    """Upright 8-bit RGB, whatever the file's channels and EXIF orientation. A deeper file is scaled by `levels`."""
+    picture = _decode_picture(path)
+    if picture.dtype != np.uint8:
+        black, white = levels or _find_levels([picture])
+        scaled = (np.nan_to_num(picture.astype(np.float32), nan=black).clip(black, white) - black) / (white - black)
+        picture = np.rint(255 * scaled).astype(np.uint8)
+    cv2 = load_cv2()
+    if picture.ndim == 2:
+        return cv2.cvtColor(picture, cv2.COLOR_GRAY2RGB)
+    return cv2.cvtColor(picture, cv2.COLOR_BGR2RGB, dst=picture)
 
 
-def read_picture(path: Path) -> Picture:
-    """Upright 8-bit RGB, whatever the file's depth, channels and EXIF orientation."""
+def _find_levels(pictures: Iterable[NDArray[Any]]) -> Levels:
+    """The darkest and brightest values. A median of three by three takes out a sensor's dead and hot pixels."""
+    smooth, raw = [], []
+    for picture in pictures:
+        finite = np.nan_to_num(picture.astype(np.float32), posinf=0, neginf=0)
+        filtered = load_cv2().medianBlur(finite, 3)
+        smooth += [float(filtered.min()), float(filtered.max())]
+        raw += [float(finite.min()), float(finite.max())]
+    for values in (smooth, raw):
+        if min(values) < max(values):
+            return min(values), max(values)
+    return 0.0, max(raw[0], 65535.0)
+
+
+def _decode_picture(path: Path) -> NDArray[Any]:
+    """(H, W) grey or (H, W, 3) BGR, at the file's own depth."""
     from PIL import Image
 
     try:
@@ -148,16 +259,15 @@ def read_picture(path: Path) -> Picture:
     except (OSError, Image.DecompressionBombError) as error:
         raise InputError(f"{path} cannot be read as a picture: {error}") from None
     cv2 = load_cv2()
-    picture = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR)  # imread fails on non-ASCII Windows paths
+    # imread fails on non-ASCII Windows paths.
+    picture = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH)
     if picture is None:
         raise InputError(f"{path} is damaged or cut short.")
-    return cv2.cvtColor(picture, cv2.COLOR_BGR2RGB, dst=picture)
+    return picture
 
 
 def open_pictures(path: str | Path) -> Pictures:
     """A video file, or a folder of pictures with none missing."""
-    from mottrack.data.video import Video
-
     path = Path(path).expanduser()
     if path.is_file():
         return Video(path)
@@ -172,8 +282,6 @@ def open_pictures(path: str | Path) -> Pictures:
 
 def find_pictures(folder: Path, name: str) -> Pictures | None:
     """The picture folder or the video called `name` in `folder`, if there is one."""
-    from mottrack.data.video import Video
-
     if (pictures := PictureFolder(folder / name)).names:
         return pictures
     videos = (folder / (name + suffix) for suffix in VIDEO_SUFFIXES)

@@ -1,134 +1,148 @@
-"""Video files, decoded by FFmpeg through PyAV."""
+"""Decodes video files with FFmpeg, through PyAV, and finds out which frames they hold.
+
+A header's counts and rates are often wrong, and not every packet is a frame. So the frames of a video are those that
+decode. They are counted from the packets where a short trial shows that this gives the same, and otherwise by decoding.
+"""
 
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
-from functools import cached_property
+from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mottrack.data.files import digest_files
-from mottrack.data.pictures import Picture, Pictures, check_size
+from mottrack.data.limits import check_size
 from mottrack.errors import InputError
 
-_UNDECODABLE = 16  # a clip cut from a longer video may open with frames that refer to earlier ones
+_TRIAL_PACKETS = 8
+_MATROSKA_SEGMENT = b"\x18\x53\x80\x67\x01"  # its id, and the mark of a size in seven bytes
 
 
-class Video(Pictures):
-    """Frames are numbered in the order shown, and none is dropped or repeated to even out a variable rate."""
+class Survey(NamedTuple):
+    """What a video holds.
 
-    path: Path
+    Attributes:
+        timestamps: (T,) Seconds from the first frame, ascending.
+        fps: The average rate, leaving out pauses in the recording.
+        is_regular: Each packet is a frame, so one that fails to decode is damage.
+    """
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    timestamps: NDArray[np.float64]
+    fps: float | None
+    is_regular: bool
+    is_cut_short: bool
 
-    def __len__(self) -> int:
-        return len(self.timestamps)
 
-    @cached_property
-    def digest(self) -> str:
-        return digest_files([self.path])
+def survey_video(path: Path) -> Survey:
+    with _open(path) as stream:
+        # For a bare stream, which has no times, the container's rate is a default and the codec's is real.
+        codec_rate = stream.codec_context.framerate if stream.start_time is None else None
+        rate = float(codec_rate or stream.average_rate or stream.guessed_rate or 0)
+        is_cut_short = _states_more_bytes(path, stream)
+        ticks, tick_seconds = _packet_ticks(stream), float(stream.time_base)
+        keeps_no_order = stream.container.format.name == "avi"
+    is_regular = ticks is not None and _first_packets_are_frames(path)
+    if not is_regular:
+        ticks = [frame.pts for frame in decode_video(path, strict=False)]
+        if keeps_no_order and None not in ticks:  # AVI has the times of decoding alone
+            ticks.sort()
+    if not ticks:
+        raise InputError(f"{path} is damaged or cut short: no frame could be decoded.")
+    timestamps = _seconds(ticks, tick_seconds, rate or 30)
+    return Survey(timestamps, _average_rate(timestamps, rate), is_regular, is_cut_short)
 
-    @cached_property
-    def fps(self) -> float | None:
-        """The average rate."""
-        with self._open() as stream:
-            rate = stream.average_rate or stream.guessed_rate
-            return float(rate) if rate else None
 
-    @property
-    def timestamps(self) -> NDArray[np.float64]:
-        """(T,) Seconds from the first frame. Found without decoding."""
-        return self._survey[0]
+def decode_video(path: Path, strict: bool) -> Any:
+    """A generator of PyAV's frames. Unless `strict`, it passes over the packets that do not decode, as players do."""
+    with _open(path) as stream:
+        stream.codec_context.thread_type = "AUTO"
+        yield from _frames(stream, stream.container.demux(stream), strict)
 
-    @cached_property
-    def _survey(self) -> tuple[NDArray[np.float64], bool]:
-        """The timestamps, and whether the file is cut short."""
-        with self._open() as stream:
-            packets = _Packets(stream)
-            ticks = [packet.pts for packet in packets if packet.size and not packet.is_discard]
-            if None in ticks or not ticks:
-                return np.arange(len(ticks)) / (self.fps or 30), packets.ended_early()
-            return (np.sort(ticks) - min(ticks)) * float(stream.time_base), packets.ended_early()
 
-    def verify(self, length: int) -> None:
-        if self._survey[1]:
-            raise InputError(f"{self.path} is cut short after {len(self)} frames.")
-        super().verify(length)
+def _frames(stream: Any, packets: Iterable[Any], strict: bool) -> Iterator[Any]:
+    import av
 
-    def timed(self) -> Iterator[tuple[float | None, Picture]]:
-        """Each frame with its time in seconds, where it has one, in a single pass."""
-        with closing(self._decode()) as decoded:
-            yield from ((frame.time, _upright_rgb(frame)) for frame in decoded)
-
-    def read(self, frames: Iterable[int] | None = None) -> Iterator[Picture]:
-        with closing(self._decode()) as decoded:
-            if frames is None:
-                yield from map(_upright_rgb, decoded)
-                return
-            position, frame = -1, None
-            for wanted in frames:
-                if wanted < position:
-                    raise ValueError("The frames of a video must be read in ascending order.")
-                while position < wanted:
-                    position, frame = position + 1, next(decoded, None)
-                    if frame is None:
-                        raise InputError(f"{self.path} ends after {position} frames, before frame {wanted + 1}.")
-                yield _upright_rgb(frame)
-
-    def _decode(self) -> Any:
-        with self._open() as stream:
-            stream.codec_context.thread_type = "AUTO"
-            packets, decoded = _Packets(stream), 0
-            for packet in packets:
-                for frame in packet.decode():
-                    decoded += 1
-                    yield frame
-            if not decoded or packets.ended_early() or decoded < packets.count - _UNDECODABLE:
-                raise InputError(f"{self.path} is damaged or cut short: only {decoded} frames could be decoded.")
-
-    @contextmanager
-    def _open(self) -> Iterator[Any]:
-        import av
-
+    for packet in packets:
         try:
-            # A `Path` is never taken for an address or a pattern, and a playlist may not name an address.
-            with av.open(self.path, options={"protocol_whitelist": "file"}) as container:
-                if not container.streams.video or container.streams.video[0].codec_context is None:
-                    raise InputError(f"{self.path} holds no video that FFmpeg can decode.")
-                stream = container.streams.video[0]
-                check_size(self.path, stream.codec_context.width, stream.codec_context.height)
-                yield stream
-        except av.FFmpegError as error:
-            raise InputError(f"{self.path} is damaged, cut short or not a video: {error.strerror}.") from None
+            yield from stream.decode(packet)
+        except av.FFmpegError:
+            if strict:
+                raise
 
 
-class _Packets:
-    """The packets of a video stream. FFmpeg ends quietly at a cut, so they are held against the stated duration."""
+@contextmanager
+def _open(path: Path) -> Iterator[Any]:
+    import av
 
-    def __init__(self, stream: Any) -> None:
-        self._stream, self.count, self._end_seconds = stream, 0, 0.0
-
-    def __iter__(self) -> Iterator[Any]:
-        for packet in self._stream.container.demux():  # all streams, since the duration covers the sound too
-            if packet.pts is not None:
-                end = float((packet.pts + (packet.duration or 0)) * packet.time_base)
-                self._end_seconds = max(self._end_seconds, end)
-            if packet.stream.index == self._stream.index:
-                self.count += packet.size > 0 and not packet.is_discard
-                yield packet
-
-    def ended_early(self) -> bool:
-        stream, rate = self._stream, float(self._stream.average_rate or 30)
-        stated_seconds = (stream.container.duration or 0) / 1e6
-        if stream.container.format.name == "avi":
-            stated_seconds = stream.frames / rate  # FFmpeg shortens the duration of a cut AVI
-        # Edits make a header's frame count too high, so a short count only tightens the test of the duration.
-        return self._end_seconds < stated_seconds - (2.5 / rate if stream.frames > self.count else max(0.5, 2 / rate))
+    try:
+        # A `Path` is never taken for an address or a pattern, and a playlist may not name an address.
+        with av.open(path, options={"protocol_whitelist": "file"}) as container:
+            stream = container.streams.best("video")  # not a cover picture
+            if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
+                raise InputError(f"{path} holds no video that FFmpeg can decode.")
+            check_size(path, stream.codec_context.width or 1, stream.codec_context.height or 1)
+            yield stream
+    except av.FFmpegError as error:
+        raise InputError(f"{path} is damaged, cut short or not a video: {error.strerror}.") from None
 
 
-def _upright_rgb(frame: Any) -> Picture:
-    # Phones store sideways frames with an angle, which PyAV gives counter-clockwise.
-    return np.ascontiguousarray(np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90)))
+def _packet_ticks(stream: Any) -> list[Any] | None:
+    """The times of the packets in the order shown, or None at a sign that they are not all frames."""
+    codec = stream.codec_context.name
+    if codec == "vp8":  # its hidden reference frames have packets of their own
+        return None
+    ticks, previous, seen = [], None, False
+    for packet in stream.container.demux(stream):
+        if not packet.size:
+            continue
+        repeats_picture = codec == "mpeg4" and packet.size < 10  # Xvid's marker, which decodes to nothing
+        clock_reset = None not in (previous, packet.dts) and packet.dts < previous
+        joins_late = not seen and not packet.is_keyframe
+        if packet.is_corrupt or repeats_picture or clock_reset or joins_late:
+            return None
+        previous, seen = packet.dts, True
+        if not packet.is_discard:
+            ticks.append(packet.dts if stream.container.format.name == "avi" else packet.pts)
+    return ticks if None in ticks else sorted(ticks)
+
+
+def _first_packets_are_frames(path: Path) -> bool:
+    """They are not if each is one field of a frame, or if some refer to frames from before the recording."""
+    with _open(path) as stream:
+        packets = list(islice((packet for packet in stream.container.demux(stream) if packet.size), _TRIAL_PACKETS))
+        decoded = sum(1 for _ in _frames(stream, [*packets, None], strict=False))
+        return decoded == sum(not packet.is_discard for packet in packets)
+
+
+def _seconds(ticks: list[int | None], tick_seconds: float, rate: float) -> NDArray[np.float64]:
+    """A frame that has no time, or one that is no later than the last, follows it at the usual step."""
+    steps = np.diff(np.array(ticks, float)) * tick_seconds
+    sound = steps > 0
+    usual = np.median(steps[sound]) if sound.any() else 1 / rate
+    return np.append(0, np.where(sound, steps, usual).cumsum())
+
+
+def _average_rate(timestamps: NDArray[np.float64], stated: float) -> float | None:
+    """The header's rate if the times bear it out, since they may be rounded to milliseconds."""
+    steps = np.diff(timestamps)
+    if not len(steps):
+        return stated or None
+    measured = 1 / steps[steps <= max(1, 10 * np.median(steps))].mean()
+    is_steady = (np.abs(steps * stated - 1) < 0.1).mean() >= 0.9  # but for some lost frames
+    return stated if is_steady or abs(stated / measured - 1) < 0.02 else round(float(measured), 6)
+
+
+def _states_more_bytes(path: Path, stream: Any) -> bool:
+    """FFmpeg ends quietly at a cut. A recording that was never closed states no size, and is read as far as it goes."""
+    with path.open("rb") as file:
+        head = file.read(128)
+    stated = 0
+    if head.startswith(b"RIFF") and head[4:8] != b"\xff" * 4:
+        stated = int.from_bytes(head[4:8], "little")
+    elif (size := head.partition(_MATROSKA_SEGMENT)[2][:7]) and size != b"\xff" * 7:
+        stated = int.from_bytes(size, "big")
+    if len(index := stream.index_entries):
+        stated = max(stated, index[-1].pos + index[-1].size)
+    return stated > path.stat().st_size

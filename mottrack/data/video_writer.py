@@ -1,5 +1,7 @@
 """H.264 video that browsers and ordinary players open."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from fractions import Fraction
 from pathlib import Path
 from typing import Self
@@ -9,9 +11,11 @@ import numpy as np
 from av.video.reformatter import ColorRange, Colorspace
 from numpy.typing import NDArray
 
-from mottrack.errors import InputError
+from mottrack.errors import InputError, RunError
 
 _CONTAINERS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska"}
+# The file is written in fragments that play by themselves, and becomes an ordinary MP4 when it is closed.
+_FRAGMENTS = {"movflags": "hybrid_fragmented+delay_moov", "frag_duration": "1000000", "flush_packets": "1"}
 _TICK_SECONDS = Fraction(1, 90_000)
 _BT709 = 1  # The same code for primaries, transfer and matrix in H.264.
 
@@ -25,16 +29,18 @@ def container_of(path: Path) -> str:
 class VideoWriter:
     """Writes RGB pictures of one size. Leaving the ``with`` block, by an exception too, completes the file.
 
+    After a full disk or a kill, it plays up to the last second or two.
     `quality` is x264's constant rate factor: lower is better and larger.
     """
 
     def __init__(self, path: str | Path, fps: float, quality: int = 23) -> None:
-        path = Path(path)  # in text, FFmpeg would read "name:" as a protocol
+        self._path = path = Path(path)  # in text, FFmpeg would read "name:" as a protocol
         self._fps = fps
         self._count = 0
         self._start_seconds = 0.0
         self._last_tick = -1
-        self._file = av.open(path, "w", format=container_of(path))
+        container = container_of(path)
+        self._file = av.open(path, "w", container, container_options={} if container == "matroska" else _FRAGMENTS)
         options = {"crf": str(quality), "preset": "veryfast"}
         self._stream = self._file.add_stream("libx264", Fraction(fps).limit_denominator(1001), options)
         self._codec = codec = self._stream.codec_context
@@ -58,13 +64,22 @@ class VideoWriter:
             self._start_seconds = seconds
         frame.pts = self._last_tick = max(round((seconds - self._start_seconds) / _TICK_SECONDS), self._last_tick + 1)
         frame.time_base = _TICK_SECONDS
-        self._file.mux(self._stream.encode(frame))
         self._count += 1
+        with self._naming_the_file():
+            self._file.mux(self._stream.encode(frame))
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *exception: object) -> None:
-        with self._file:
+    def __exit__(self, exception_type: type | None, *details: object) -> None:
+        # A failure to close must not hide the error that ended the block.
+        with suppress(*[RunError] if exception_type else []), self._naming_the_file(), self._file:
             if self._count:
                 self._file.mux(self._stream.encode())
+
+    @contextmanager
+    def _naming_the_file(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, av.FFmpegError) as error:
+            raise RunError(f"{self._path} could not be written: {error.strerror}.") from None

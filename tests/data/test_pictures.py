@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from mottrack.data.files import digest_files
 from mottrack.data.pictures import open_pictures
 from mottrack.errors import InputError
 from mottrack.plugin.datasets import open_data
@@ -16,7 +17,9 @@ RED = (255, 0, 0)
 
 def save_video(path, pictures, codec="libx264", times=None, rotation=0, **options):
     with av.open(str(path), "w", options=options) as container:
-        stream = container.add_stream(codec, rate=10)
+        stream = container.add_stream(
+            codec, rate=10, options={"x264-params": "keyint=12:scenecut=0"} if codec == "libx264" else {}
+        )
         stream.codec_context.height, stream.codec_context.width = pictures[0].shape[:2]
         stream.codec_context.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
         if times:
@@ -158,3 +161,64 @@ def test_text_is_no_video(tmp_path):
     (tmp_path / "a.mp4").write_text("not a video")
     with pytest.raises(InputError, match="not a video"):
         len(open_pictures(tmp_path / "a.mp4"))
+
+
+@pytest.mark.parametrize(("suffix", "kind"), [("png", np.uint16), ("tif", np.uint16), ("tif", np.float32)])
+def test_deep_pictures_share_one_scaling_that_keeps_their_contrast(tmp_path, suffix, kind):
+    for frame in range(3):
+        pixels = np.tile(np.linspace(7000, 7300 + 150 * frame, 300), (20, 1)).astype(kind)
+        pixels[:5] = 7200
+        pixels[10, 10] = 65535  # a hot pixel
+        Image.fromarray(pixels).save(tmp_path / f"{frame}.{suffix}")
+    pictures = open_pictures(tmp_path)
+    first, _, last = pictures
+    assert first[0, 0, 0] == last[0, 0, 0] == pytest.approx(255 * 200 / 600, abs=1)
+    assert len(np.unique(last)) > 250
+    np.testing.assert_array_equal(next(iter(pictures.view(range(1)))), first)
+    assert pictures.digest != digest_files(sorted(tmp_path.iterdir()))
+
+
+def joined_late(path):
+    data = path.read_bytes()
+    path.write_bytes(data[188 * (len(data) // 188 // 5) :])
+
+
+def recorded_twice(path):
+    path.write_bytes(path.read_bytes() * 2)
+
+
+def with_header_count(count):
+    def change(path):
+        data = bytearray(path.read_bytes())
+        for mark, offset in ((b"avih", 24), (b"strh", 40)):
+            data[data.index(mark) + offset : data.index(mark) + offset + 4] = count.to_bytes(4, "little")
+        path.write_bytes(data)
+
+    return change
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "count"),
+    [
+        ("a.ts", joined_late, 12),
+        ("a.ts", recorded_twice, 48),
+        ("a.avi", with_header_count(0), 24),
+        ("a.avi", with_header_count(5), 24),
+        ("a.avi", with_header_count(900), 24),
+        ("a.h264", Path.touch, 24),
+    ],
+)
+def test_recordings_as_cameras_write_them_have_one_count_and_their_own_rate(tmp_path, name, change, count):
+    path = save_video(tmp_path / name, greys(24))
+    change(path)
+    (sequence,) = open_data(path)
+    times, pictures = zip(*sequence.pictures.timed(), strict=True)
+    assert (sequence.length, sequence.fps) == (count, 10)
+    assert numbers(pictures) == [*range(24), *range(24)][-count:]
+    np.testing.assert_allclose(times, np.arange(count) / 10)
+
+
+def test_a_pause_in_the_recording_does_not_lower_the_rate(tmp_path):
+    video = open_pictures(save_video(tmp_path / "a.mp4", greys(6), times=[0, 20, 40, 6000, 6020, 6040]))
+    assert video.fps == 5
+    np.testing.assert_allclose(video.view(range(2, 6, 2)).timestamps, [0, 59.8])

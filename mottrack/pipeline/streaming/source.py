@@ -8,9 +8,8 @@ from pathlib import Path
 from mottrack.data.files import list_names
 from mottrack.data.limits import MAX_FRAMES
 from mottrack.data.opencv import load_cv2
-from mottrack.data.pictures import Picture, Pictures, is_picture, open_pictures
+from mottrack.data.pictures import Picture, Pictures, Video, is_picture, open_pictures
 from mottrack.data.sequence import DEFAULT_FPS, Sequence
-from mottrack.data.video import Video
 from mottrack.errors import InputError
 from mottrack.plugin.registry import Registry
 
