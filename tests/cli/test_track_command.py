@@ -134,7 +134,7 @@ def test_a_rotated_video_is_tracked_upright(folder):
         for frame in range(FRAMES):
             video.write(np.rot90(picture(frame)))
     content = bytearray((folder / "phone.mp4").read_bytes())
-    matrix = content.index(b"tkhd") + 44
+    matrix = content.rindex(b"tkhd") + 44
     content[matrix : matrix + 20] = np.array([0, 1 << 16, 0, -1 << 16, 0], ">i4").tobytes()  # a quarter turn clockwise
     (folder / "phone.mp4").write_bytes(content)
     assert run("phone.mp4", *BRIGHT).exit_code == 0
