@@ -31,7 +31,7 @@ def train_heads(sequences: list[Sequence], steps: int, out: Path) -> None:
     model = build_model(CONFIG).train()
     from mmengine.structures import InstanceData
 
-    from mottrack_plugins.detectors.mmdet_inputs import MmdetInputs
+    from mottrack_plugins.detectors.mmdet_model import MmdetInputs
 
     model.roi_head.apply(lambda module: hasattr(module, "reset_parameters") and module.reset_parameters())
     inputs, examples = MmdetInputs(model), []

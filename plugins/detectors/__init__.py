@@ -31,11 +31,12 @@ def mottrack_detectors() -> Iterator[Entry]:
         "torchvision's detectors and Mask R-CNN.",
         "https://pytorch.org/vision/stable/models.html",
         needs=("pictures", "weights"),
+        extra="torch",
         weights=f"{__name__}.torchvision:torchvision_weights",
     )
     yield Entry(
         "refine",
-        f"{__name__}.refine:refine",
+        f"{__name__}.mmdet:refine",
         "The public boxes and those of the frame before, refined by the heads of a two-stage mmdet model.",
         "Bergmann et al., Tracking without bells and whistles, ICCV 2019",
         needs=("pictures", "public", "previous", "weights"),

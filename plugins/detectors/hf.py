@@ -1,14 +1,15 @@
 """Object detectors of Hugging Face transformers."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 from mottrack import Detections, Frame, Weights
 from mottrack.api import LOWEST_SCORE
-from mottrack.devices import resolve_device
+from mottrack.devices import full_precision, resolve_device
 from mottrack.errors import InputError
-from mottrack_plugins.detectors.options import BatchSize, Half, frames_per_pass
+from mottrack_plugins.detectors.network import BatchSize, Half, frames_per_pass, speed_up_backbone
 from mottrack_plugins.embedders.checkpoints import disable_hub_telemetry, hub_file
 
 DEFAULT_MODEL = "PekingU/rtdetr_v2_r18vd"
@@ -27,8 +28,6 @@ def hf(
     from transformers import AutoImageProcessor, AutoModelForObjectDetection
     from transformers.utils import logging
 
-    from mottrack_plugins.detectors.precision import speed_up_backbone
-
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     network, loaded = AutoModelForObjectDetection.from_pretrained(
@@ -40,7 +39,7 @@ def hf(
     if backbone := getattr(network.base_model, "backbone", None):
         speed_up_backbone(backbone, device, half)
     processor = AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)
-    return TransformersDetector(network.to(device).eval(), processor, device, frames_per_pass(batch_size, device))
+    return TransformersDetector(network.to(device).eval(), processor, device, half, frames_per_pass(batch_size, device))
 
 
 def hf_weights(options: Mapping[str, Any]) -> Weights:
@@ -60,19 +59,23 @@ def hf_weights(options: Mapping[str, Any]) -> Weights:
     return Weights((weights, *settings), "COCO" if model in (DEFAULT_MODEL, "facebook/detr-resnet-50") else "")
 
 
+@dataclass
 class TransformersDetector:
-    def __init__(self, network: Any, processor: Any, device: str, batch_size: int) -> None:
-        self.network = network
-        self.processor = processor
-        self.class_names = network.config.id2label
-        self.device = device
-        self.batch_size = batch_size
+    network: Any
+    processor: Any
+    device: str
+    half: bool
+    batch_size: int
+
+    @property
+    def class_names(self) -> dict[int, str]:
+        return self.network.config.id2label
 
     def detect(self, frames: list[Frame]) -> list[Detections]:
         import torch
 
         images = [frame.tensor(self.device).permute(2, 0, 1) for frame in frames]
-        with torch.no_grad():
+        with torch.no_grad(), full_precision(not self.half):
             inputs = self.processor(images=images, input_data_format="channels_first", return_tensors="pt")
             outputs = self.network(**inputs.to(self.device))
         sizes = [tuple(image.shape[1:]) for image in images]

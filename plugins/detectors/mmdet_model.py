@@ -6,15 +6,16 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from mottrack import Detections, Frame
 from mottrack.api import LOWEST_SCORE
+from mottrack.devices import full_precision
 from mottrack.errors import InputError
-from mottrack_plugins.detectors.mmdet_checkpoint import read_mmdet_checkpoint
-from mottrack_plugins.detectors.mmdet_files import find_config, find_weights, package_folder
+from mottrack_plugins.detectors.mmdet_files import find_config, find_weights, package_folder, read_mmdet_checkpoint
 from mottrack_plugins.detectors.mmdet_ops import supply_ops
-from mottrack_plugins.detectors.precision import speed_up_backbone
+from mottrack_plugins.detectors.network import speed_up_backbone
 
 # Saved during training and not read at inference.
 _UNUSED_WEIGHTS = ("ema_", "data_preprocessor.")
@@ -22,17 +23,16 @@ _UNUSED_WEIGHTS = ("ema_", "data_preprocessor.")
 
 class MmdetDetector:
     def __init__(self, model: Any, half: bool, batch_size: int) -> None:
-        from mottrack_plugins.detectors.mmdet_inputs import MmdetInputs
-
         self.model = model
         self.class_names = dict(enumerate(model.dataset_meta["classes"]))
-        self.batch_size = batch_size
-        self._inputs = MmdetInputs(model)
+        self.half, self.batch_size = half, batch_size
+        self.inputs = MmdetInputs(model)
         speed_up_backbone(model.backbone, str(model.data_preprocessor.device), half)
 
     @torch.no_grad()
     def detect(self, frames: list[Frame]) -> list[Detections]:
-        return [as_detections(sample.pred_instances) for sample in self.model.test_step(self._inputs(frames))]
+        with full_precision(not self.half):
+            return [as_detections(sample.pred_instances) for sample in self.model.test_step(self.inputs(frames))]
 
 
 def as_detections(instances: Any) -> Detections:
@@ -43,6 +43,56 @@ def as_detections(instances: Any) -> Detections:
         found = found._replace(boxes=import_module("mmdet.structures.mask").mask2bbox(found.masks))
     # Heads that regress distances to the sides can put a weak box inside out.
     return found._replace(boxes=torch.cat([found.boxes[:, :2], found.boxes[:, 2:].maximum(found.boxes[:, :2])], 1))
+
+
+class MmdetInputs:
+    """Runs the config's test pipeline. On a GPU, one that only resizes and pads is replayed on the uploaded frame."""
+
+    def __init__(self, model: Any) -> None:
+        from mmcv.transforms import Compose
+        from mmdet.utils import get_test_pipeline_cfg
+
+        load, *steps = [dict(step) for step in get_test_pipeline_cfg(model.cfg) if _kind(step) != "LoadAnnotations"]
+        self._pipeline = Compose([load | {"type": "mmdet.LoadImageFromNDArray"}, *steps])
+        self._device = str(model.data_preprocessor.device)
+        self.resizes_on_device = self._device != "cpu" and _only_resizes_and_pads(steps)
+        self._template: dict[str, Any] | None = None
+
+    def __call__(self, frames: list[Frame]) -> dict[str, list[Any]]:
+        items = [self._replay(frame) if self.resizes_on_device else self._prepare(frame.image) for frame in frames]
+        return {key: [item[key] for item in items] for key in ("inputs", "data_samples")}
+
+    def _prepare(self, image: Any) -> Any:
+        return self._pipeline({"img": np.ascontiguousarray(image[..., ::-1]), "img_id": 0})
+
+    def _replay(self, frame: Frame) -> dict[str, Any]:
+        """Paste the resized frame over what the pipeline made of an earlier one, whose padding and sizes are right."""
+        height, width = frame.image.shape[:2]
+        if self._template is None or self._template["data_samples"].ori_shape != (height, width):
+            self._template = self._prepare(frame.image)
+            self._template["inputs"] = self._template["inputs"].to(self._device).float()
+        sample = self._template["data_samples"].clone()
+        across, down = sample.scale_factor
+        size = round(height * down), round(width * across)
+        bgr = frame.tensor(self._device).flip(2).permute(2, 0, 1)[None].float()
+        inputs = self._template["inputs"].clone()
+        inputs[:, : size[0], : size[1]] = torch.nn.functional.interpolate(bgr, size, mode="bilinear")[0].round()
+        return {"inputs": inputs, "data_samples": sample}
+
+
+def _kind(step: dict[str, Any]) -> str:
+    """The class name of a step, which a config gives as a class, a name or ``scope.name``."""
+    return str(getattr(step["type"], "__name__", step["type"])).rpartition(".")[2]
+
+
+def _only_resizes_and_pads(steps: list[dict[str, Any]]) -> bool:
+    kinds = [_kind(step) for step in steps]
+    return (
+        kinds in (["Resize", "PackDetInputs"], ["Resize", "Pad", "PackDetInputs"])
+        and steps[0].get("interpolation", "bilinear") == "bilinear"
+        and steps[0].get("backend", "cv2") == "cv2"
+        and steps[-2].get("padding_mode", "constant") == "constant"
+    )
 
 
 def import_mmdet() -> None:

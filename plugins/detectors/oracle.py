@@ -2,11 +2,13 @@
 
 import zlib
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 
 from mottrack import Detections, Frame
+from mottrack.data.boxes import BoxTable
+from mottrack.data.masks import with_boxes
 from mottrack.errors import InputError
 
 
@@ -42,21 +44,9 @@ class Oracle:
         sources = np.concatenate([seen, copied])
         boxes = np.vstack([jittered[seen], np.hstack([corners, corners + sizes[copied]])])
         scores = np.concatenate([np.ones(len(seen)), random.uniform(0.1, 1, len(copied))])
-        masks = None if truth.masks is None else _move_masks(truth.masks[sources], truth.boxes[sources], boxes)
+        masks = None
+        if truth.masks is not None:
+            shown = BoxTable.from_rows(1, np.zeros_like(sources), truth.boxes[sources], masks=truth.masks[sources])
+            masks = with_boxes(shown, boxes).extra["masks"]
         # Label files are sorted by id, and that order would tell a tracker who is who.
         return Detections(boxes, scores, truth.labels[sources], masks).select(random.permutation(len(boxes)))
-
-
-def _move_masks(masks: Any, old_boxes: Any, new_boxes: Any) -> Any:
-    """Shift and stretch each mask as its box was."""
-    from mottrack.data.masks import decode_mask, encode_masks
-    from mottrack.data.opencv import load_cv2
-
-    cv2 = load_cv2()
-    moved = masks.copy()
-    for row in np.flatnonzero((old_boxes != new_boxes).any(axis=1)):
-        old, new, mask = old_boxes[row], new_boxes[row], decode_mask(masks[row]).astype(np.uint8)
-        scale = (new[2:] - new[:2]) / np.maximum(old[2:] - old[:2], 1)
-        warp = np.column_stack([np.diag(scale), new[:2] - scale * old[:2]])
-        moved[row] = encode_masks(cv2.warpAffine(mask, warp, mask.shape[::-1], flags=cv2.INTER_NEAREST)[None] > 0)[0]
-    return moved

@@ -1,36 +1,75 @@
-"""The ``refine`` detector's options."""
+"""Public and carried boxes as the proposals of a two-stage model."""
 
-from pathlib import Path
-from typing import Annotated, Any
+import warnings
+from dataclasses import dataclass
+from typing import Any
 
-from mottrack.devices import resolve_device
-from mottrack.errors import InputError
-from mottrack_plugins.detectors.mmdet_files import find_config, find_weights
-from mottrack_plugins.detectors.options import Half
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torchvision.ops import batched_nms, box_iou
+
+from mottrack.api import NO_DETECTIONS, Detections, Frame
+from mottrack.devices import full_precision
+from mottrack_plugins.detectors.mmdet_model import MmdetDetector
 
 
-def refine(
-    config: Annotated[str, "A two-stage model: a config file, a name in mmdet's zoo, or odesa-cvpr19."],
-    weights: Annotated[Path | None, "A checkpoint. By default, the one published for the config."] = None,
-    keep_score: Annotated[float, "A refined box is kept above this score."] = 0.5,
-    carry: Annotated[bool, "Refine the last frame's boxes too, which bridges missed detections."] = True,
-    carried_iou: Annotated[float, "Of two carried boxes that overlap by more, the weaker is dropped."] = 0.6,
-    public_iou: Annotated[float, "A public box is dropped if it overlaps a carried or stronger one by more."] = 0.3,
-    half: Half = True,
-    device: str = "auto",
-) -> Any:
-    """Refine and rescore the public boxes, and those of the frame before, with a two-stage model's box heads.
+class BoxHeads(MmdetDetector):
+    """An mmdet two-stage model without its proposal network."""
 
-    The defaults are Tracktor's. Unlike Tracktor, it gives no identities, so every tracker can link its boxes.
-    """
-    for name, value in {"keep_score": keep_score, "carried_iou": carried_iou, "public_iou": public_iou}.items():
-        if not 0 <= value <= 1:
-            raise InputError(f"The detector 'refine' cannot take {name}={value}: expected 0 to 1.")
-    weights = find_weights(find_config(config), weights)  # fails before the slow imports
-    from mottrack_plugins.detectors.mmdet_model import load_model
-    from mottrack_plugins.detectors.refine_model import BoxHeads, Refiner
+    def __init__(self, model: Any, half: bool) -> None:
+        model.rpn_head = None
+        super().__init__(model, half, batch_size=1)
 
-    model = load_model(config, weights, resolve_device(device))
-    if not getattr(model, "with_bbox", False) or not hasattr(model, "roi_head"):
-        raise InputError(f"{config} is not a two-stage model, so it cannot be given boxes. Try a Faster R-CNN.")
-    return Refiner(BoxHeads(model, half), keep_score, carry, carried_iou, public_iou)
+    @torch.no_grad()
+    def __call__(self, frame: Frame, boxes: NDArray[np.float64]) -> Detections:
+        """For each of the (N, 4) boxes, its best class with that class's box and score, as tensors on the CPU."""
+        from mmengine.structures import InstanceData
+
+        # mmdet uses much that torch has deprecated.
+        with warnings.catch_warnings(action="ignore"), full_precision(not self.half):
+            batch = self.model.data_preprocessor(self.inputs([frame]), training=False)
+            pixels, about = batch["inputs"], batch["data_samples"][0].metainfo
+            proposals = InstanceData(bboxes=pixels.new_tensor(boxes * np.tile(about["scale_factor"], 2)))
+            # Without test settings the heads skip their threshold and NMS, and so keep one row for each proposal.
+            (result,) = self.model.roi_head.predict_bbox(
+                self.model.extract_feat(pixels), [about], [proposals], rcnn_test_cfg=None, rescale=True
+            )
+        scores, labels = result.scores[:, :-1].float().cpu().max(1)
+        by_class = result.bboxes.float().cpu().view(len(boxes), -1, 4).expand(-1, result.scores.shape[1] - 1, -1)
+        return Detections(by_class[torch.arange(len(boxes)), labels], scores, labels)
+
+
+@dataclass
+class Refiner:
+    """The detector plugin. `mottrack_plugins.detectors.mmdet.refine` explains its fields."""
+
+    heads: BoxHeads
+    keep_score: float
+    carry: bool
+    carried_iou: float
+    public_iou: float
+
+    @property
+    def class_names(self) -> dict[int, str]:
+        return self.heads.class_names
+
+    def detect(self, frames: list[Frame]) -> list[Detections]:
+        return [self._refine(frame) for frame in frames]
+
+    def _refine(self, frame: Frame) -> Detections:
+        earlier = (frame.previous if self.carry else NO_DETECTIONS).boxes
+        proposals = np.concatenate([earlier, frame.public.boxes])
+        if not len(proposals):
+            return NO_DETECTIONS
+        refined = self.heads(frame, proposals)
+        carried = self._suppress(refined.select(slice(len(earlier))), self.carried_iou)
+        public = self._suppress(refined.select(slice(len(earlier), None)), self.public_iou)
+        same_class = public.labels[:, None] == carried.labels
+        new = public.select(~(same_class & (box_iou(public.boxes, carried.boxes) > self.public_iou)).any(1))
+        return Detections(*map(torch.cat, zip(carried[:3], new[:3], strict=True)))
+
+    def _suppress(self, found: Detections, iou: float) -> Detections:
+        has_area = (found.boxes[:, 2:] > found.boxes[:, :2]).all(1)  # clipping flattens a box that has left
+        found = found.select((found.scores > self.keep_score) & has_area)
+        return found.select(batched_nms(found.boxes, found.scores, found.labels, iou))

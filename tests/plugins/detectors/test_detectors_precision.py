@@ -1,7 +1,8 @@
 import pytest
 import torch
 
-from mottrack_plugins.detectors.precision import speed_up_backbone
+from mottrack_plugins.detectors import network
+from mottrack_plugins.detectors.network import speed_up_backbone
 
 
 class CentredConv(torch.nn.Conv2d):
@@ -30,3 +31,15 @@ def test_the_backbone_runs_in_half_precision_unless_it_overflows(weight, inner_t
     features = backbone(torch.ones(1, 16, 2, 2, device="cuda"))
     assert (seen[-1], features.dtype) == (inner_type, torch.float32)
     assert features.flatten().tolist() == pytest.approx([16 * weight] * 4, rel=1e-3)
+
+
+def test_an_overflow_changes_no_other_frame(monkeypatch):
+    """With the CPU's autocast in place of CUDA's."""
+    monkeypatch.setattr(network, "half_precision", lambda device, half: torch.autocast("cpu", torch.float16))
+    backbone = torch.nn.Sequential(torch.nn.Conv2d(1, 1, 1, bias=False)).requires_grad_(False)
+    backbone[0].weight.fill_(1001)
+    speed_up_backbone(backbone, "cuda:0", half=True)
+    dim, bright = torch.full((1, 1, 2, 2), 7.0), torch.full((1, 1, 2, 2), 77.0)
+    assert backbone(dim).unique().item() == 7008  # 7007, rounded to float16
+    assert backbone(torch.cat([dim, bright])).amax((1, 2, 3)).tolist() == [7008, 77077]
+    assert backbone(dim).unique().item() == 7008

@@ -165,7 +165,7 @@ def test_inherited_configs_count_as_weights(tmp_path):
 def test_resizing_on_the_device_matches_the_pipeline(tmp_path, pad):
     (tmp_path / "padded.py").write_text(SMALL.format(base=FASTER).replace("True),", f"True), {pad}"))
     model = build_model(tmp_path / "padded.py")
-    from mottrack_plugins.detectors.mmdet_inputs import MmdetInputs
+    from mottrack_plugins.detectors.mmdet_model import MmdetInputs
 
     inputs = MmdetInputs(model)
     frames = [Frame(image=image) for image in (PICTURE, 255 - PICTURE, np.tile(PICTURE, (2, 3, 1)))]

@@ -16,7 +16,7 @@ from mottrack.plugin.datasets import open_data
 from mottrack.plugin.detectors import Detections, Frame
 from mottrack.plugin.registry import load_registry
 from mottrack_plugins.detectors.mmdet_model import load_model
-from mottrack_plugins.detectors.refine_model import BoxHeads, Refiner
+from mottrack_plugins.detectors.refine import BoxHeads, Refiner
 
 BENCHMARKS = Path(__file__).parents[3] / "benchmarks"
 
@@ -76,7 +76,7 @@ def test_the_heads_agree_with_mmdet_given_the_same_proposals(benchmark, scene, w
     model = load_model(benchmark.CONFIG, weights, "cpu")
     from mmengine.structures import InstanceData
 
-    from mottrack_plugins.detectors.mmdet_inputs import MmdetInputs
+    from mottrack_plugins.detectors.mmdet_model import MmdetInputs
 
     (image,) = scene.pictures.read([0])
     frame = Frame(image=image.repeat(2, 0).repeat(2, 1))  # the model halves it again
