@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from mottrack.plugin.entry import Entry
-from mottrack.plugin.hooks import hookimpl
+from mottrack import Entry, hookimpl
 
 _PAPER = "Meinhardt et al., TrackFormer: Multi-Object Tracking with Transformers, CVPR 2022"
 
@@ -16,7 +15,7 @@ def _trained(factory: str, summary: str) -> Entry:
         reference=_PAPER,
         needs=("pictures", "weights"),
         extra="trackformer",
-        weights=f"{__name__}.header:chosen_weights",
+        weights=f"{__name__}.checkpoint:chosen_weights",
     )
 
 

@@ -1,28 +1,75 @@
-"""Networks from a pretrained detector, and to and from a weights file that holds everything."""
+"""Networks from a pretrained detector, and to and from a weights file. Reading its header needs no torch."""
 
 import json
 import logging
-from dataclasses import asdict
+from collections.abc import Mapping
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from safetensors.torch import load_file, save_file
-from transformers import AutoConfig, AutoModelForObjectDetection
-from transformers.utils import logging as transformers_logging
+from safetensors import SafetensorError, safe_open
 
+from mottrack import Weights
+from mottrack.api import match_class
 from mottrack.data.files import write_atomically
+from mottrack.data.sequence import ANY_OBJECT
 from mottrack.errors import InputError
-from mottrack_plugins.embedders.checkpoints import load_strictly
-from mottrack_plugins.trackformer.classes import find_class
-from mottrack_plugins.trackformer.header import FORMAT, KEY, read_header
-from mottrack_plugins.trackformer.network import Architecture, TrackingNetwork
+from mottrack_plugins.embedders.checkpoints import disable_hub_telemetry, load_strictly, read_state
+
+if TYPE_CHECKING:
+    from mottrack_plugins.trackformer.network import TrackingNetwork
 
 log = logging.getLogger(__name__)
 
+FORMAT = 1
+KEY = "mottrack.trackformer"
 
-def build_network(architecture: Architecture) -> TrackingNetwork:
+_HOW_TO_TRAIN = (
+    "Train some with:\n"
+    "  mottrack train trackformer DATA --split train-half --out trackformer.safetensors\n"
+    "and then use trackformer:weights=trackformer.safetensors"
+)
+
+
+def read_header(path: Path | None) -> dict[str, Any]:
+    """The keys are ``format``, ``architecture``, ``settings``, ``trained_on`` and ``footage``."""
+    if path is None:
+        raise InputError(f"TrackFormer needs trained weights, and none are bundled. {_HOW_TO_TRAIN}")
+    try:
+        with safe_open(path, "numpy") as file:
+            header = json.loads((file.metadata() or {})[KEY])
+        version = header["format"]
+    except (OSError, SafetensorError, LookupError, TypeError, ValueError):
+        problem = "holds no TrackFormer weights, or is damaged" if path.exists() else "does not exist"
+        raise InputError(f"{path} {problem}. {_HOW_TO_TRAIN}") from None
+    if version != FORMAT:
+        raise InputError(f"{path} has format {version}, and this version of mottrack reads format {FORMAT}.")
+    return header
+
+
+def chosen_weights(options: dict[str, Any]) -> Weights:
+    header = read_header(options["weights"])
+    return Weights((options["weights"],), header["trained_on"], tuple(header["footage"]))
+
+
+def find_class(name: str, names: Mapping[int, str]) -> int | None:
+    """The label of that name or of a synonym. The one class of classless data stands for the only one, or people."""
+    classless = set(ANY_OBJECT.values())
+    if len(names) == 1 and classless & {name, *names.values()}:
+        return next(iter(names))
+    label = match_class(name, names)
+    return match_class("person", names) if label is None and name in classless else label
+
+
+def _build_network(
+    config: dict[str, Any], classes: tuple[str, ...], short_side: int, long_side: int
+) -> "TrackingNetwork":
     """With random weights."""
-    if architecture.config["model_type"] == "detr":
+    disable_hub_telemetry()
+    from mottrack_plugins.trackformer.network import Architecture
+
+    architecture = Architecture(config, tuple(classes), short_side, long_side)
+    if config["model_type"] == "detr":
         from mottrack_plugins.trackformer.plain import PlainNetwork
 
         return PlainNetwork(architecture)
@@ -31,17 +78,19 @@ def build_network(architecture: Architecture) -> TrackingNetwork:
     return DeformableNetwork(architecture)
 
 
-def start_network(source: str, classes: tuple[str, ...], short_side: int, long_side: int) -> TrackingNetwork:
+def start_network(source: str, classes: tuple[str, ...], short_side: int, long_side: int) -> "TrackingNetwork":
     """A network for `classes` from a DETR or Deformable DETR (a hub name or a folder), or from our own weights file."""
     if Path(source).is_file():
         earlier = load_network(Path(source))
         known = earlier.architecture.classes
         if [find_class(name, dict(enumerate(known))) for name in classes] != list(range(len(known))):
             raise InputError(f"{source} knows {', '.join(known)}, but the data's classes are {', '.join(classes)}.")
-        earlier.architecture = Architecture(earlier.architecture.config, classes, short_side, long_side)
+        earlier.architecture = replace(
+            earlier.architecture, classes=classes, short_side=short_side, long_side=long_side
+        )
         return earlier
     detector = _load_detector(source)
-    network = build_network(Architecture(detector.config.to_dict(), classes, short_side, long_side))
+    network = _build_network(detector.config.to_dict(), classes, short_side, long_side)
     rows = {row: find_class(name, detector.config.id2label) for row, name in enumerate(classes)}
     if unknown := [classes[row] for row, source_row in rows.items() if source_row is None]:
         log.info("%s has no class named like %s, so these start untrained.", source, ", ".join(unknown))
@@ -49,7 +98,9 @@ def start_network(source: str, classes: tuple[str, ...], short_side: int, long_s
     return network
 
 
-def save_network(path: Path, network: TrackingNetwork, **record: Any) -> None:
+def save_network(path: Path, network: "TrackingNetwork", **record: Any) -> None:
+    from safetensors.torch import save_file
+
     architecture = asdict(network.architecture)
     architecture["config"].pop("_name_or_path", None)  # may be a private path
     header = {"format": FORMAT, "architecture": architecture, **record}
@@ -58,14 +109,17 @@ def save_network(path: Path, network: TrackingNetwork, **record: Any) -> None:
         save_file(state, temporary, metadata={KEY: json.dumps(header)})
 
 
-def load_network(path: Path) -> TrackingNetwork:
-    fields = read_header(path)["architecture"]
-    network = build_network(Architecture(**{**fields, "classes": tuple(fields["classes"])}))
-    load_strictly(network, load_file(path), path)
+def load_network(path: Path) -> "TrackingNetwork":
+    network = _build_network(**read_header(path)["architecture"])
+    load_strictly(network, read_state(path), path)
     return network
 
 
 def _load_detector(source: str) -> Any:
+    disable_hub_telemetry()
+    from transformers import AutoConfig, AutoModelForObjectDetection
+    from transformers.utils import logging as transformers_logging
+
     transformers_logging.set_verbosity_error()  # it would call the batch counters in DETR's own file unexpected
     transformers_logging.disable_progress_bar()
     try:

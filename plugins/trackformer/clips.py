@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from PIL import Image
+from torch import Tensor
 from torchvision.ops import box_convert
 
 from mottrack.data.boxes import BoxTable
@@ -14,13 +16,21 @@ from mottrack.data.pictures import Picture, Pictures
 from mottrack.devices import upload
 from mottrack.progress import progress_bars
 from mottrack_plugins.trackformer.features import FrozenEncoder
-from mottrack_plugins.trackformer.loss import Objects
 from mottrack_plugins.trackformer.network import Features, TrackingNetwork
-from mottrack_plugins.trackformer.settings import Settings
+from mottrack_plugins.trackformer.plan import Settings
 
 JITTER = 0.01  # of a picture's size, for each frame of a sequence
 STILL_MOTION = 0.05  # likewise, for the frames that are made from one picture
 STILL_VIEWS = 4  # under a frozen encoder a still picture has only so many, so that their features can be cached
+
+
+class Objects(NamedTuple):
+    """A frame's labels: boxes (N, 4) as in `Decoded`, class indices (N,), and identities (N,) from 0."""
+
+    boxes: Tensor
+    classes: Tensor
+    ids: Tensor
+
 
 # Pictures, and their objects with class indices for labels. Each picture of a set of stills is one frame.
 Footage = tuple[Pictures, BoxTable]

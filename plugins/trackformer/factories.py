@@ -4,15 +4,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
+from mottrack import Range
 from mottrack.devices import resolve_device
 from mottrack.engine.protocol import BirthFilter
 from mottrack.errors import InputError
-from mottrack.plugin.options import Range
-from mottrack_plugins.embedders.checkpoints import disable_hub_telemetry
-from mottrack_plugins.trackformer.header import read_header
+from mottrack_plugins.trackformer.checkpoint import read_header
 
 if TYPE_CHECKING:
-    from mottrack_plugins.trackformer.predictor import Predictor
+    from mottrack_plugins.trackformer.tracker import Predictor
 
 WeightsFile = Annotated[Path | None, "a file from `mottrack train trackformer`"]
 CacheFeatures = Annotated[bool, "keep the encoder's output for each picture in the cache, for runs that repeat"]
@@ -56,7 +55,6 @@ def object_queries(weights: WeightsFile = None, cache_features: CacheFeatures = 
 def _predictor(weights: Path | None, names: Mapping[int, str] | None, cache_features: bool, device: str) -> "Predictor":
     read_header(weights)  # refuses before the slow imports
     assert weights is not None
-    disable_hub_telemetry()
-    from mottrack_plugins.trackformer.predictor import Predictor, shared_encoder
+    from mottrack_plugins.trackformer.tracker import Predictor, shared_encoder
 
     return Predictor(shared_encoder(weights, resolve_device(device)), names, cache_features)

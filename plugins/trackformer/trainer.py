@@ -8,10 +8,8 @@ from typing import Annotated, Any, Literal
 from mottrack.devices import resolve_device
 from mottrack.errors import InputError
 from mottrack.plugin.spec import format_spec
-from mottrack_plugins.embedders.checkpoints import disable_hub_telemetry
-from mottrack_plugins.trackformer.header import read_header
-from mottrack_plugins.trackformer.settings import PRESETS, Settings
-from mottrack_plugins.trackformer.sources import Source, from_sequences, from_stills
+from mottrack_plugins.trackformer.checkpoint import read_header, save_network, start_network
+from mottrack_plugins.trackformer.plan import PRESETS, Settings, Source, from_sequences, from_stills
 
 
 def train(
@@ -60,11 +58,9 @@ def train(
 
 def train_on(source: Source, settings: Settings, out: Path, seed: int = 0, device: str = "cpu") -> None:
     """Write weights to `out`. Until then, a checkpoint beside it lets the same call resume."""
-    disable_hub_telemetry()
     import torch
 
     from mottrack.api import digest
-    from mottrack_plugins.trackformer.checkpoint import save_network, start_network
     from mottrack_plugins.trackformer.clips import Clips
     from mottrack_plugins.trackformer.training import fit
 
@@ -84,7 +80,7 @@ def train_on(source: Source, settings: Settings, out: Path, seed: int = 0, devic
         network,
         settings={**recipe, "start": _public_name(start)},
         trained_on=f"{earlier['trained_on']}, then {source.description}",
-        footage=[*earlier["footage"], *footage],
+        footage=[*earlier["footage"], *source.marks],
     )
     checkpoint.unlink(missing_ok=True)
 

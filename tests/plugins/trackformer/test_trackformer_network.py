@@ -1,13 +1,12 @@
 import numpy as np
 import pytest
+import torch
+import transformers
 
-torch = pytest.importorskip("torch")
-transformers = pytest.importorskip("transformers")
-
-from mottrack.errors import InputError  # noqa: E402
-from mottrack_plugins.trackformer.checkpoint import load_network, save_network, start_network  # noqa: E402
-from mottrack_plugins.trackformer.features import FrozenEncoder  # noqa: E402
-from mottrack_plugins.trackformer.network import Queries, as_tokens  # noqa: E402
+from mottrack.errors import InputError
+from mottrack_plugins.trackformer.checkpoint import load_network, save_network, start_network
+from mottrack_plugins.trackformer.features import FrozenEncoder
+from mottrack_plugins.trackformer.network import Queries, as_tokens
 
 FORMS = ["plain", "deformable"]
 PIXELS = torch.randn(1, 3, 64, 96, generator=torch.Generator().manual_seed(0))

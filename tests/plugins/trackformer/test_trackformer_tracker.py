@@ -2,13 +2,14 @@
 
 import numpy as np
 import pytest
+import torch
 
-torch = pytest.importorskip("torch")
-pytest.importorskip("transformers")
-
-from mottrack.errors import InputError  # noqa: E402
-from mottrack_plugins.trackformer.predictor import Outputs  # noqa: E402
-from mottrack_plugins.trackformer.tracker import Rules, TrackFormer  # noqa: E402
+from mottrack.errors import InputError
+from mottrack_plugins.trackformer.tracker import (
+    Outputs,
+    Rules,
+    TrackFormer,
+)
 
 A, B = (0, 0, 10, 20), (50, 0, 60, 20)
 

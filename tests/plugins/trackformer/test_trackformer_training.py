@@ -1,29 +1,28 @@
 import itertools
 import json
+import shutil
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import torch
 from click.testing import CliRunner
 
-torch = pytest.importorskip("torch")
-pytest.importorskip("transformers")
-
-import mottrack  # noqa: E402
-from mottrack.cli.main import main  # noqa: E402
-from mottrack.engine.sequence import track_sequence  # noqa: E402
-from mottrack.errors import InputError  # noqa: E402
-from mottrack.plugin.datasets import open_data  # noqa: E402
-from mottrack.scoring.metrics import combine, score_sequence, summary  # noqa: E402
-from mottrack_plugins.odesa import loop  # noqa: E402
-from mottrack_plugins.trackformer import training  # noqa: E402
-from mottrack_plugins.trackformer.checkpoint import start_network  # noqa: E402
-from mottrack_plugins.trackformer.clips import Clips  # noqa: E402
-from mottrack_plugins.trackformer.header import chosen_weights  # noqa: E402
-from mottrack_plugins.trackformer.loss import FALSE_TRACK, Objects, assign, corners  # noqa: E402
-from mottrack_plugins.trackformer.network import Decoded  # noqa: E402
-from mottrack_plugins.trackformer.sources import from_sequences, from_stills  # noqa: E402
-from mottrack_plugins.trackformer.trainer import train, train_on  # noqa: E402
+import mottrack
+from mottrack import open_data
+from mottrack.cli.main import main
+from mottrack.engine.sequence import track_sequence
+from mottrack.errors import InputError
+from mottrack.plugin.footage import has_seen
+from mottrack.scoring.metrics import combine, score_sequence, summary
+from mottrack_plugins.odesa import loop
+from mottrack_plugins.trackformer import training
+from mottrack_plugins.trackformer.checkpoint import chosen_weights, start_network
+from mottrack_plugins.trackformer.clips import Clips, Objects
+from mottrack_plugins.trackformer.network import Decoded
+from mottrack_plugins.trackformer.plan import from_sequences, from_stills
+from mottrack_plugins.trackformer.trainer import train, train_on
+from mottrack_plugins.trackformer.training import FALSE_TRACK, assign, corners
 
 SIGMOID = SimpleNamespace(softmax_scores=False, probabilities=torch.sigmoid)
 
@@ -169,3 +168,14 @@ def test_bad_options_and_existing_weights_stop_before_any_work(tmp_path):
     (tmp_path / "w").write_text("precious")
     with pytest.raises(InputError, match="--overwrite"):
         train("nowhere", out=tmp_path / "w")
+
+
+def test_the_weights_know_their_footage_under_another_name(clip, tiny_settings, tmp_path):
+    train_on(from_sequences(open_data(clip)), tiny_settings("plain", epochs=0.1), tmp_path / "w")
+    weights = chosen_weights({"weights": tmp_path / "w"})
+    copy = shutil.copytree(clip, tmp_path / "renamed", ignore=shutil.ignore_patterns("seqinfo.ini"))
+    assert has_seen(weights, open_data(copy)[0])
+    shutil.rmtree(copy / "img1")  # the labels alone
+    assert has_seen(weights, open_data(copy)[0])
+    (copy / "gt/gt.txt").write_text("".join(f"{frame},1,{frame},0,9,9,1,-1,-1,-1\n" for frame in range(1, 7)))
+    assert not has_seen(weights, open_data(copy)[0])
