@@ -38,6 +38,12 @@ def lower_resolution(crops: Tensor, groups: int = 8) -> Tensor:
     result = torch.empty_like(crops)
     for group in torch.randperm(len(crops), device=crops.device).chunk(groups):
         height, width = (64 * 2 ** (torch.tensor([-1.6, -2.2]) * torch.rand(2))).clamp_max(size).int().tolist()
-        small = functional.adaptive_avg_pool2d(crops[group], (height, width))
+        # As matrix products, since Apple's GPUs pool only to sizes that divide the input's.
+        small = _averaging(height, size).to(crops) @ crops[group] @ _averaging(width, size).T.to(crops)
         result[group] = functional.interpolate(small, size=(size, size), mode="bilinear")
     return result
+
+
+def _averaging(fewer: int, size: int) -> Tensor:
+    """The (fewer, size) matrix that averages neighbouring pixels."""
+    return functional.adaptive_avg_pool1d(torch.eye(size), fewer).T

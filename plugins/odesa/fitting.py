@@ -18,7 +18,7 @@ from mottrack_plugins.odesa.collage import draw_collages
 from mottrack_plugins.odesa.keypoints import create_keypoint_detector
 from mottrack_plugins.odesa.loop import describe_pairs, train
 from mottrack_plugins.odesa.losses import TripletLoss, contrastive_loss, guard_collapse, halves_loss
-from mottrack_plugins.odesa.model_file import Architecture, Description, save_model
+from mottrack_plugins.odesa.model_file import PLUS, Architecture, Description, save_model
 from mottrack_plugins.odesa.networks import PartsNet, build_network
 from mottrack_plugins.odesa.patches import KeypointPatches
 from mottrack_plugins.odesa.runs import Photographs, Run
@@ -29,7 +29,6 @@ log = logging.getLogger(__name__)
 Net = TypeVar("Net", bound=nn.Module)
 
 EPOCHS = 20
-PLUS = Architecture("parts", "wheel", size=32, outputs=640)
 PART_SHARPNESS = 0.5  # parts learned on synthetic objects pick out too few pixels of real ones
 ADAPTED_COLOUR_SHARE = 0.4  # the learned half deserves more weight once it has seen real objects
 

@@ -2,10 +2,15 @@
 
 import json
 from dataclasses import asdict, dataclass, field
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from zipfile import ZipFile
 
+import numpy as np
+from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
+from safetensors.numpy import load_file
 
 from mottrack.data.files import write_atomically
 from mottrack.errors import InputError, MottrackError
@@ -17,6 +22,7 @@ FORMAT = 1
 _KEY = "mottrack.descriptor"
 _BUNDLE = Path(__file__).parent / "weights"
 BUNDLED = ("paper", "plus", "hardnet", "sosnet")
+GRAPHS = _BUNDLE / "graphs.zip"
 
 
 @dataclass(frozen=True)
@@ -29,6 +35,15 @@ class Architecture:
     outputs: int = 128
     standardise: str = "patch"
     dropout: float = 0.1
+
+    @property
+    def graph_name(self) -> str:
+        return f"{self.network}-{self.colour}-{self.size}-{self.outputs}-{self.standardise}.onnx"
+
+
+PLUS = Architecture("parts", "wheel", size=32, outputs=640)
+_PAPER_OPTIONS = product(("gray", "rgb", "hsv"), (32, 64), (128, 512), ("patch", "channel", "none"))
+ARCHITECTURES = (PLUS, *(Architecture("l2net", *options) for options in _PAPER_OPTIONS))
 
 
 @dataclass(frozen=True)
@@ -67,10 +82,20 @@ def read_description(path: Path) -> Description:
         version = stored["format"]
         if version == FORMAT:
             architecture = Architecture(**stored["architecture"])
+            if architecture.graph_name not in (known.graph_name for known in ARCHITECTURES):
+                raise ValueError("its network is unknown; a newer mottrack may know it")
             return Description(architecture, stored["trained_on"], tuple(stored["footage"]), stored["training"])
     except (SafetensorError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} is damaged, or is not a model that `mottrack train` wrote ({error}).") from None
     raise InputError(f"{path} has format {version}, and this mottrack reads format {FORMAT}. Upgrade mottrack.")
+
+
+def read_graph(path: Path) -> tuple[bytes, dict[str, NDArray[np.float32]]]:
+    """The network's ONNX graph, and the weights that it lacks."""
+    with ZipFile(GRAPHS) as archive:
+        graph = archive.read(read_description(path).architecture.graph_name)
+    stored = load_file(path)
+    return graph, {name: stored[name].astype(np.float32) for name in stored if "num_batches_tracked" not in name}
 
 
 def load_model(path: Path) -> "nn.Module":

@@ -1,5 +1,7 @@
 import colorsys
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -12,7 +14,16 @@ from mottrack.errors import InputError
 from mottrack.plugin.datasets import open_data
 from mottrack.plugin.embedders import embed_frames
 from mottrack.scoring.retrieval import rank1
-from mottrack_plugins.odesa.model_file import BUNDLED, Architecture, find_model, load_model, read_description
+from mottrack_plugins.odesa.model_file import (
+    ARCHITECTURES,
+    BUNDLED,
+    Architecture,
+    Description,
+    find_model,
+    load_model,
+    read_description,
+    save_model,
+)
 from mottrack_plugins.odesa.networks import build_network, soft_histograms, to_hsv, to_wheel
 
 
@@ -53,11 +64,30 @@ def test_soft_histograms_are_interpolated_counts():
     np.testing.assert_allclose((found + 1e-4 ** (1 / 3)) ** 3 - 1e-4, counts.ravel(), atol=1e-9)
 
 
-@pytest.mark.parametrize(("colour", "size", "outputs"), [("gray", 64, 128), ("rgb", 64, 512), ("hsv", 32, 128)])
-def test_every_input_of_the_paper_builds(colour, size, outputs):
-    network = build_network(Architecture("l2net", colour, size, outputs, "channel")).eval()
-    vectors = network(torch.zeros(2, 3, size, size))
-    assert vectors.shape == (2, outputs) and vectors.isfinite().all()
+@pytest.mark.parametrize("architecture", ARCHITECTURES, ids=lambda each: each.graph_name)
+def test_each_stored_graph_computes_what_its_network_does(architecture, tmp_path):
+    torch.manual_seed(0)
+    network, path = build_network(architecture), tmp_path / "model.safetensors"
+    for name, values in network.state_dict().items():
+        if values.is_floating_point() and values.ndim:
+            values.add_(0.3 * torch.rand_like(values) if "running" in name else 0.02 * torch.randn_like(values))
+    save_model(path, network, Description(architecture, "nothing"))
+    crops = torch.randint(256, (2, architecture.size, architecture.size, 3), dtype=torch.uint8)
+    with torch.no_grad():
+        expected = torch.nn.functional.normalize(load_model(path)(crops.permute(0, 3, 1, 2) / 255))
+    found = create_embedder("odesa", weights=path, device="cpu").encode(crops.numpy())
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+def test_bundled_models_run_without_torch():
+    program = (
+        "import sys; sys.modules.update(torch=None, kornia=None, onnx=None)\n"
+        "import mottrack\n"
+        "for spec in ('odesa', 'odesa:weights=plus', 'hardnet:weights=bundled', 'sosnet:weights=bundled'):\n"
+        "    print(mottrack.create_embedder(spec, device='cpu').dimensions)\n"
+    )
+    printed = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout
+    assert list(map(int, printed.split())) == [read_description(find_model(n)).architecture.outputs for n in BUNDLED]
 
 
 def test_the_bundle_is_small_carded_and_free_of_footage():
@@ -111,3 +141,8 @@ def test_wrong_weights_are_refused(tmp_path):
     save_file({"weight": np.zeros(3)}, path, {"mottrack.descriptor": json.dumps({"format": 2})})
     with pytest.raises(InputError, match="has format 2"):
         create_embedder("odesa", weights=path)
+    for name, message in (("l2net", "do not fit its network"), ("unheard-of", "its network is unknown")):
+        architecture = Architecture(name)
+        save_model(path, build_network(Architecture(size=32)), Description(architecture, "nothing"))
+        with pytest.raises(InputError, match=message):
+            create_embedder("odesa", weights=path, device="cpu")

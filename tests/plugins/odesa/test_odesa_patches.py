@@ -7,6 +7,7 @@ from PIL import Image
 from mottrack.errors import InputError, MottrackError
 from mottrack_plugins.odesa import scenes
 from mottrack_plugins.odesa.atlas import Atlas
+from mottrack_plugins.odesa.camera import lower_resolution
 from mottrack_plugins.odesa.collage import draw_collages
 from mottrack_plugins.odesa.geometry import Dice, pixel_centres, project
 from mottrack_plugins.odesa.keypoints import create_keypoint_detector, find_regions
@@ -142,3 +143,11 @@ def test_a_collage_pair_is_more_alike_than_strangers(picture):
     assert crops.min() >= 0 and crops.max() <= 1
     distances = torch.cdist(*crops[..., 8:24, 12:20].mean(dim=(2, 3)).chunk(2))
     assert 0 < distances.diagonal().median() < 0.6 * distances.median()
+
+
+def test_resolution_is_lowered_as_by_pooling_but_without_it(monkeypatch):
+    crops, functional = torch.rand(1, 3, 64, 64), torch.nn.functional
+    monkeypatch.setattr(torch, "rand", lambda count: torch.tensor([0.5, 0.5]))
+    expected = functional.interpolate(functional.adaptive_avg_pool2d(crops, (36, 29)), 64, mode="bilinear")
+    monkeypatch.delattr(functional, "adaptive_avg_pool2d")  # Apple's GPUs refuse these sizes
+    torch.testing.assert_close(lower_resolution(crops), expected)
