@@ -22,7 +22,9 @@ def mottrack_embedders() -> Iterator[Entry]:
 
 @hookimpl
 def mottrack_trainers() -> Iterator[Entry]:
-    trainers = f"{__name__}.trainers"
-    yield Entry("odesa", f"{trainers}:odesa", "Train ODESA on photographs, or adapt it to unlabelled video.", _PAPER)
-    yield Entry("hardnet", f"{trainers}:hardnet", "Train HardNet on photographs.", "Mishchuk et al., NeurIPS 2017")
-    yield Entry("sosnet", f"{trainers}:sosnet", "Train SOSNet on photographs.", "Tian et al., CVPR 2019")
+    for name, summary, reference in (
+        ("odesa", "Train ODESA on photographs, or adapt it to unlabelled video.", _PAPER),
+        ("hardnet", "Train HardNet on photographs.", "Mishchuk et al., NeurIPS 2017"),
+        ("sosnet", "Train SOSNet on photographs.", "Tian et al., CVPR 2019"),
+    ):
+        yield Entry(name, f"{__name__}.trainers:{name}", summary, reference, extra="torch")
