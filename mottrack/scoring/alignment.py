@@ -1,6 +1,6 @@
 """Whether detections or results line up with the labels. Tries the usual mix-ups on a sample of the frames."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -15,7 +15,7 @@ from mottrack.scoring.partial_labels import unlabelled_frames
 Cause = Literal["shift", "split", "box format", "scale", "classes", "other sequence", "partial labels"]
 
 _SAMPLE_FRAMES, _SAMPLE_BOXES = 48, 2000  # at most; a crowd needs fewer frames
-_GOOD_FIT = 0.6  # mean IoU; ordinary trackers reach 0.7 to 0.9
+_GOOD_FIT, _POOR_FIT = 0.6, 0.4  # mean IoU; ordinary trackers reach 0.7 to 0.9
 _NEAR_SHIFTS = 12  # frames either way that are all tried
 _AS_IT_IS = "If the file is meant as it is, say so with --shift-frames 0."
 
@@ -102,7 +102,7 @@ class _Comparison:
     def misplaced(self) -> Misfit | None:
         if self.shift == 0:
             return self._other_coordinates()
-        return self._other_split() or self._other_coordinates() or self._shifted() or self._unrelated()
+        return self._other_split() or self._shifted() or self._other_coordinates() or self._unrelated()
 
     def _misfit(self, cause: Cause, problem: str, remedy: str, options: str | None = None) -> Misfit:
         return Misfit(self.sequence.name, cause, problem, remedy, options)
@@ -158,6 +158,8 @@ class _Comparison:
         if not len(truth) or not len(sample) or self.fit > _GOOD_FIT:
             return None
         repairs = [*_other_formats(sample.boxes), *_other_scales(sample.boxes, truth.boxes, self.sequence.size)]
+        if self.fit < _POOR_FIT:
+            repairs += (_scaled(sample.boxes, factor) for factor in np.geomspace(1 / 5, 5, 129))
         fits = [_fit(truth, replace(sample, boxes=repair.boxes)) for repair in repairs]
         # A few boxes can land on an object by chance.
         if max(fits) <= (max(0.5, self.fit + 0.2) if self._has_many(sample) else 0.9):
@@ -169,16 +171,26 @@ class _Comparison:
         )
 
     def _has_many(self, sample: BoxTable) -> bool:
-        return len(sample) >= max(10, 0.2 * len(self.true_sample))
+        return len(sample) >= max(10, 0.1 * len(self.true_sample))
 
     def _shifted(self) -> Misfit | None:
-        trial = _ShiftTrial(self.truth, self.table)
-        if (shift := trial.best_shift()) is None:
+        if not (guess := _ShiftTrial(self.truth, self.table).guess()):
             return None
-        stays_inside = 0 <= self.filled[0] + shift and self.filled[-1] + shift < self.table.length
-        if self.is_result and shift < 0 and (self.shift is not None or not stays_inside or self._lags(-shift)):
-            return None
-        if not stays_inside and trial.is_displacement(shift):
+        # On slow objects one frame makes less difference than a detector's noise, so it takes many boxes to tell.
+        trial = _ShiftTrial(self.truth, self.table, effort=10)
+        shift = trial.best_of([guess - 1, guess, guess + 1])
+        stays_inside = self.filled[0] + shift >= 0 and self.filled[-1] + shift < self.table.length
+        if self.is_result and shift < 0:
+            is_shifted = self.shift is None and stays_inside and not self._lags(-shift)
+            is_shifted = is_shifted and _is_better(trial.ious(shift), trial.ious(0), 4, min_share=0.15)
+        elif stays_inside:
+            # A shift leaves just as many frames empty at one end.
+            leaves_gap = self.filled[0] + shift == 0 or self.filled[-1] + shift == self.table.length - 1
+            is_shifted = _is_better(trial.ious(shift), trial.ious(0), 2.5 if leaves_gap else 4)
+        else:
+            rivals = trial.ious(0), trial.ious_once_centred()
+            is_shifted = all(_is_better(trial.ious(shift), ious, 4, min_share=0.15) for ious in rivals)
+        if not is_shifted:
             return None
         options = f"--shift-frames {shift + (self.shift or 0)}"
         problem = (
@@ -197,7 +209,7 @@ class _Comparison:
                 (best_partners(_objects(true_ends, frames), _objects(ends, frames + step)).truth_ious > 0.2).sum()
                 for step in (0, delay)
             )
-            if on_time > 2 * late:
+            if on_time > max(2 * late, 0.2 * min(len(true_ends), len(ends))):
                 return True
         return False
 
@@ -205,7 +217,7 @@ class _Comparison:
         """Boxes that fit no better than they would a little to the side."""
         truth = self.true_sample
         sample = self.sample.select(np.isin(self.sample.labels, truth.labels))
-        if self.fit > 0.4 or not len(truth) or not self._has_many(sample):
+        if self.fit > _POOR_FIT or not len(truth) or not self._has_many(sample):
             return None
         step = (sample.boxes[:, 2:3] - sample.boxes[:, :1]) * [1, 0, 1, 0]
         chance = np.mean([_fit(truth, replace(sample, boxes=sample.boxes + side * step)) for side in (-1, 1)])
@@ -246,7 +258,7 @@ class _Comparison:
 class _ShiftTrial:
     """The same sample of one side's boxes, against the other side at several shifts of the table's frames."""
 
-    def __init__(self, truth: BoxTable, table: BoxTable) -> None:
+    def __init__(self, truth: BoxTable, table: BoxTable, effort: int = 1) -> None:
         true_frames, frames = _filled(truth), _filled(table)
         # The side that skips frames is the one to sample.
         self._sampled, self._other, self._sign = truth, table, -1
@@ -254,7 +266,7 @@ class _ShiftTrial:
             self._sampled, self._other, self._sign = table, truth, 1
         self._by_ends = (true_frames[[0, -1]] - frames[[0, -1]]).tolist() if len(true_frames) else []
         filled = _filled(self._sampled)
-        self._frames = _spread(filled, len(self._sampled) / max(1, len(filled)))
+        self._frames = _spread(filled, len(self._sampled) / max(1, len(filled)), effort)
         self._sample = _objects(self._sampled, self._frames)
         self._ious: dict[int, Floats] = {}
 
@@ -267,34 +279,32 @@ class _ShiftTrial:
             self._ious[shift] = best_partners(self._sample, self._others(shift)).truth_ious
         return self._ious[shift]
 
-    def best_shift(self) -> int | None:
-        """The shift that fits best, if it is clearly better than none."""
-        if not len(self._sample):
-            return None
-        fit = self.ious(0).mean()
-        if fit > 0.3 and all(self.ious(shift).mean() <= fit for shift in (-3, -1, 1, 3)):
-            return None
-        shifts = sorted([*range(-_NEAR_SHIFTS, _NEAR_SHIFTS + 1), *self._by_ends], key=abs)
-        shift = max(shifts, key=lambda shift: self.ious(shift).mean())
-        return shift if _is_better(self.ious(shift), self.ious(0)) else None
+    def best_of(self, shifts: Iterable[int]) -> int:
+        return max(sorted(shifts, key=abs), key=lambda shift: self.ious(shift).mean())
 
-    def is_displacement(self, shift: int) -> bool:
-        """Where all objects move alike, boxes that are off by some pixels look as if they were off in time."""
+    def guess(self) -> int:
+        """The shift that fits this sample best."""
+        if not len(self._sample) or (self.ious(0).mean() > 0.3 and self.best_of([-3, -1, 0, 1, 3]) == 0):
+            return 0
+        return self.best_of([*range(-_NEAR_SHIFTS, _NEAR_SHIFTS + 1), *self._by_ends])
+
+    def ious_once_centred(self) -> Floats:
+        """Without the boxes' usual offset. Where all objects move alike, that looks like an offset in time."""
         others = self._others(0)
         partners = best_partners(self._sample, others)
         if not (near := partners.truth_ious > 0).any():
-            return False
+            return partners.truth_ious
         offset = np.median(self._sample.boxes[near] - others.boxes[partners.of_truth[near]], axis=0)
-        moved = best_partners(self._sample, replace(others, boxes=others.boxes + offset))
-        return not _is_better(self.ious(shift), moved.truth_ious)
+        return best_partners(self._sample, replace(others, boxes=others.boxes + offset)).truth_ious
 
 
-def _is_better(ious: Floats, former: Floats) -> bool:
-    """A sign test over the boxes that are found either way, and a gain that is worth it."""
+def _is_better(ious: Floats, former: Floats, errors: float, min_share: float = 0.03) -> bool:
+    """Whether boxes gain: more of them than lose, and on average, each by so many standard `errors`."""
     gains = (ious - former)[np.maximum(ious, former) > 0.4]
-    better, worse = (gains > 1e-3).sum(), (gains < -1e-3).sum()
-    is_clear = better - worse > max(4 * np.sqrt(better + worse), 0.15 * len(gains))
-    return bool(is_clear and gains.mean() > 0.005 and (ious > 0.5).sum() >= 0.15 * len(ious))
+    signs = np.sign(gains) * (np.abs(gains) > 1e-3)
+    if np.count_nonzero(ious > 0.5) < 0.15 * len(ious) or signs.mean() < min_share or gains.mean() < 0.002:
+        return False
+    return bool(signs.sum() > errors * np.linalg.norm(signs) and gains.sum() > 0.7 * errors * np.linalg.norm(gains))
 
 
 def _views(whole: Sequence, reach: int, stride: int) -> Iterator[tuple[str, range]]:
@@ -330,7 +340,7 @@ def _other_scales(boxes: Floats, true_boxes: Floats, size: tuple[int, int] | Non
     if size:
         yield _Repair("scale", "they are fractions of the picture, not pixels", boxes * np.tile(size, 2))
     for factor in (2, 1 / 2, 3 / 2, 2 / 3, 3, 1 / 3, 4, 1 / 4, 4 / 3, 3 / 4, 5 / 4, 4 / 5, 6 / 5, 5 / 6):
-        yield _Repair("scale", f"they are at {factor:.3g} times the scale, as from resized pictures", boxes / factor)
+        yield _scaled(boxes, factor)
     for share in (0.5, 0.9, 1):
         ours, theirs = (np.quantile(side[:, 2:], share, axis=0).clip(1e-9) for side in (boxes, true_boxes))
         x, y = ours / theirs
@@ -338,13 +348,17 @@ def _other_scales(boxes: Floats, true_boxes: Floats, size: tuple[int, int] | Non
         yield _Repair("scale", reason, boxes / [x, y, x, y])
 
 
+def _scaled(boxes: Floats, factor: float) -> _Repair:
+    return _Repair("scale", f"they are at {factor:.3g} times the scale, as from resized pictures", boxes / factor)
+
+
 def _filled(table: BoxTable) -> Integers:
     return np.flatnonzero(np.diff(table.offsets))
 
 
-def _spread(frames: Integers, boxes_per_frame: float) -> Integers:
+def _spread(frames: Integers, boxes_per_frame: float, effort: int = 1) -> Integers:
     """A sample from the first frame to the last."""
-    count = min(len(frames), _SAMPLE_FRAMES, max(12, int(_SAMPLE_BOXES / max(1, boxes_per_frame))))
+    count = min(len(frames), effort * int(np.clip(_SAMPLE_BOXES / max(1, boxes_per_frame), 12, _SAMPLE_FRAMES)))
     return frames[np.linspace(0, len(frames) - 1, count).astype(int)]
 
 

@@ -73,7 +73,7 @@ class _Gaps:
 
 def _is_mid_picture(whole: Sequence) -> np.ndarray:
     boxes = whole.truth().boxes
-    margins = 0.25 * (boxes[:, 2:] - boxes[:, :2])
+    margins = 0.05 * (boxes[:, 2:] - boxes[:, :2])
     inside = (boxes[:, :2] > margins) & (boxes[:, 2:] + margins < (whole.size or np.inf))
     return inside.all(axis=1) & ~whole.truth().extra["region"]
 
