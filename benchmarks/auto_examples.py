@@ -62,12 +62,12 @@ class Clip:
         self.objects = np.unique(truth.ids, return_inverse=True)[1]
         scored = self.sequence.scored_truth()
         self.is_scored = np.isin(truth.frames * 10**6 + truth.ids, scored.frames * 10**6 + scored.ids)
-        truth_rows, rows, iou = box_pairs(truth.offsets, truth.boxes, self.detections.offsets, self.detections.boxes)
+        truth_indices, rows, iou = box_pairs(truth.offsets, truth.boxes, self.detections.offsets, self.detections.boxes)
         rank = self.detections.scores.argsort().argsort() / len(self.detections)
-        visible = truth.extra["visibility"][truth_rows] if "visibility" in truth.extra else 1.0
-        chosen = best_pairs(truth_rows, rows, (iou > 0.35) * (iou**2 + 0.1 * rank[rows] + 0.1 * visible))
+        visible = truth.extra["visibility"][truth_indices] if "visibility" in truth.extra else 1.0
+        chosen = best_pairs(truth_indices, rows, (iou > 0.35) * (iou**2 + 0.1 * rank[rows] + 0.1 * visible))
         self.shows = np.full(len(self.detections), -1)
-        self.shows[rows[chosen]] = self.objects[truth_rows[chosen]]
+        self.shows[rows[chosen]] = self.objects[truth_indices[chosen]]
 
     def examples(self, match: Callable[..., Any], show: Callable[..., Any]) -> tuple[Examples, Examples]:
         pairs = Recorder(match, pair_features, lambda p: (p.scene.frame, p.track.serial, p.detection.row))
@@ -94,11 +94,11 @@ class Clip:
     def _fits(self, frame: Array, boxes: Array, follows: Array, support: Array) -> tuple[Array, Array]:
         """Each track's IoU with its object, or 0 for a duplicate; and whether the benchmark scores that object."""
         offsets = np.searchsorted(frame, np.arange(self.truth.length + 1))
-        truth_rows, rows, iou = box_pairs(self.truth.offsets, self.truth.boxes, offsets, np.ascontiguousarray(boxes))
-        own = _best_of(truth_rows, support[rows], (self.objects[truth_rows] == follows[rows]) & (iou > 0.3))
+        truth_indices, rows, iou = box_pairs(self.truth.offsets, self.truth.boxes, offsets, np.ascontiguousarray(boxes))
+        own = _best_of(truth_indices, support[rows], (self.objects[truth_indices] == follows[rows]) & (iou > 0.3))
         fits, counted = np.zeros(len(frame)), np.ones(len(frame), bool)
         fits[rows[own]] = iou[own]
-        counted[rows[(iou > 0.5) & ~self.is_scored[truth_rows] & (fits[rows] <= iou)]] = False
+        counted[rows[(iou > 0.5) & ~self.is_scored[truth_indices] & (fits[rows] <= iou)]] = False
         return fits, counted
 
 

@@ -37,7 +37,7 @@ def replicas(sequence, detections, count):
         boxes = jittered(detections, 0.02, seed).select(survivors(detections, 0.05, seed))
         tracks = track_sequence(create_tracker("bytetrack", fps=sequence.fps), boxes)
         overlaps = next(iter(prepare(tracks).values()))
-        results.append({"counts": evaluate(overlaps, fast=True), "evidence": evidence_of(overlaps)})
+        results.append({"counts": evaluate(overlaps, 0), "evidence": evidence_of(overlaps)})
     return results
 
 

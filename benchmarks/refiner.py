@@ -81,7 +81,7 @@ def best_ious(sequence: Sequence, boxes: BoxTable) -> np.ndarray:
     """For each true box, the IoU of the box that fits it best."""
     overlaps = box_overlaps(sequence.scored_truth(), boxes)
     best = np.zeros(len(overlaps.truth))
-    np.maximum.at(best, overlaps.truth_rows, overlaps.similarity)
+    np.maximum.at(best, overlaps.truth_indices, overlaps.similarity)
     return best
 
 

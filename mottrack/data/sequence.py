@@ -61,6 +61,7 @@ class Sequence:
         public_source: The detections that come with the data.
         file_format: The format of its result files.
         first_frame: The number of frame 0 in those files.
+        label_first_frame: The number of frame 0 in the label file, where that differs. CSV results count from it.
         image_ids: For each frame, the id that COCO detection results call it by.
         known_image_ids: Those of all sequences of the data set.
         length_inferred: The length is only that of the labels, and the footage may go on.
@@ -89,6 +90,7 @@ class Sequence:
     synthetic: bool = False
     path: Path | None = None
     notes: tuple[str, ...] = ()
+    label_first_frame: int | None = None
     labelled_frames: LabelledFrames = field(default=None, repr=False)
     _viewed: "tuple[Sequence, range] | None" = field(default=None, repr=False)
 
@@ -99,7 +101,7 @@ class Sequence:
             raise InputError(f"{self.path or self.name}: the frame rate must be above zero, not {self.fps}.")
         if not self.scored_classes:
             object.__setattr__(self, "scored_classes", tuple(self.class_names))
-        names = [self.class_names[label] for label in self.scored_classes]
+        names = self.scored_names
         if len(set(names)) < len(names):  # scores are kept by name
             raise InputError(f"{self.path or self.name}: two classes are named {max(names, key=names.count)!r}.")
         for name in ("truth_source", "public_source"):
@@ -112,6 +114,15 @@ class Sequence:
     @property
     def protocol(self) -> str:
         return self.rules.name
+
+    @property
+    def scored_names(self) -> list[str]:
+        return [self.class_names[label] for label in self.scored_classes]
+
+    @property
+    def first_label_frame(self) -> int:
+        """The number that the label file gives to frame 0."""
+        return self.first_frame if self.label_first_frame is None else self.label_first_frame
 
     @property
     def suffix(self) -> str:
@@ -184,6 +195,27 @@ class Sequence:
             labelled &= filled | ((frames - frames[filled][1]) % step == 0)
         return labelled
 
+    @cached_property
+    def match_distance(self) -> float | None:
+        """How near a prediction must be to a labelled point to match it. None if the labels are boxes.
+
+        Unless the rules state it, it is half the usual distance from a point to its nearest neighbour, and at most a
+        fiftieth of the diagonal of the picture, or else of the area that the points cover.
+        """
+        if self._viewed or not self.has_truth:
+            return self.whole.match_distance if self._viewed else None
+        if not (truth := self.truth()).holds_points:
+            return None
+        if self.rules.match_distance:
+            return self.rules.match_distance
+        from scipy.spatial import KDTree
+
+        points = truth.boxes[:, :2]
+        diagonal = float(np.hypot(*(self.size or np.ptp(points, axis=0)))) or 50.0
+        apart = np.column_stack((points, truth.frames * diagonal))  # so that neighbours are of the same frame
+        nearest = KDTree(apart).query(apart[:: len(apart) // 10_000 + 1], k=[2])[0]
+        return float(f"{min(float(np.median(nearest)) / 2 or diagonal, diagonal / 50):.2g}")
+
     @property
     def labelled_note(self) -> str | None:
         """What to tell the user if some frames are not scored."""
@@ -197,12 +229,12 @@ class Sequence:
             return self
         frames: Any = choice.strip().lower()
         if numbers := re.fullmatch(r"([0-9]{1,9}) *- *([0-9]{1,9})", frames):
-            first, last = (int(number) - self.first_frame for number in numbers.groups())
+            first, last = (int(number) - self.first_label_frame for number in numbers.groups())
             frames = range(max(first, 0), min(last + 1, self.whole.length))
             if not frames:
                 raise InputError(
                     f"--labelled-frames {choice} names no frame of {self.name}, which has the frames "
-                    f"{self.first_frame} to {self.first_frame + self.whole.length - 1}."
+                    f"{self.first_label_frame} to {self.first_label_frame + self.whole.length - 1}."
                 )
         elif frames not in ("all", "present"):
             raise InputError(f"--labelled-frames takes all, present or FIRST-LAST, such as 1-140, not {choice!r}.")

@@ -34,16 +34,16 @@ def control_vectors(control: str, sequence: Sequence, detections: BoxTable, seed
 
 def _match_objects(sequence: Sequence, detections: BoxTable) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """The (M,) rows that show a labelled object, and its (M, 2) class and id. Distractors have identities too."""
-    from mottrack.scoring.matcher_kernels import best_pairs
+    from mottrack.data.assignment import best_pairs
     from mottrack.scoring.overlaps import box_overlaps
 
     truth = sequence.truth()
     truth = truth.select(~truth.extra["region"] & (truth.ids >= 0))
     overlaps = box_overlaps(truth, detections)
     gains = np.where(overlaps.similarity >= _MIN_IOU, overlaps.similarity, 0.0)
-    matched = best_pairs(overlaps.truth_rows, overlaps.track_rows, gains)
-    objects = overlaps.truth_rows[matched]
-    return overlaps.track_rows[matched], np.column_stack((truth.labels[objects], truth.ids[objects]))
+    matched = best_pairs(overlaps.truth_indices, overlaps.track_indices, gains)
+    objects = overlaps.truth_indices[matched]
+    return overlaps.track_indices[matched], np.column_stack((truth.labels[objects], truth.ids[objects]))
 
 
 def survivors(detections: BoxTable, dropout: float, seed: int) -> NDArray[np.bool_]:

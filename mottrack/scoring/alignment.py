@@ -9,7 +9,7 @@ import numpy as np
 from mottrack.data.boxes import BoxTable
 from mottrack.data.sequence import Sequence, take_frames
 from mottrack.errors import InputError
-from mottrack.scoring.overlaps import Floats, Integers, best_partners
+from mottrack.scoring.overlaps import Floats, Integers, best_partners, squares
 from mottrack.scoring.partial_labels import unlabelled_frames
 
 Cause = Literal["shift", "split", "box format", "scale", "classes", "other sequence", "partial labels"]
@@ -60,7 +60,13 @@ def find_misfit(
     """
     if not sequence.has_truth:
         return None
-    if table is not None and len(table) and not sequence.truth().holds_points:
+    if distance := sequence.match_distance:  # squares of this size match about where their centres do
+        as_boxes = replace(sequence.whole, truth_source=squares(sequence.whole.truth(), 3 * distance))
+        sequence, table = (
+            as_boxes.window(sequence.source_frames),
+            None if table is None else squares(table, 3 * distance),
+        )
+    if table is not None and len(table):
         comparison = _Comparison(sequence, table, shift)
         if misfit := comparison.misplaced() or (comparison.other_classes() if class_map is None else None):
             return misfit
@@ -70,19 +76,19 @@ def find_misfit(
 
 
 def _partial_labels(sequence: Sequence, table: BoxTable | None) -> Misfit | None:
-    if not sequence.labelled.any():
+    if sequence.whole.labelled.any() and not sequence.labelled.any():
         problem = f"The split and the stride leave none of the labelled frames of {sequence.name}."
         return Misfit(sequence.name, "partial labels", problem, "Change --split, --stride or --labelled-frames.")
     if not len(missing := unlabelled_frames(sequence, table)):
         return None
     filled = _filled(sequence.whole.truth())
-    first, last = filled[[0, -1]] + sequence.first_frame
+    first, last = filled[[0, -1]] + sequence.first_label_frame
     has_holes = ((filled[0] < missing) & (missing < filled[-1])).any()
     options = f"--labelled-frames {'present' if has_holes else f'{first}-{last}'}"
     problem = (
         f"{sequence.name} seems to be labelled only in part: {len(filled):,} of its {sequence.whole.length:,} frames "
         f"have labels, from frame {first} to {last}, but objects seem to be in view in {len(missing):,} others, such "
-        f"as frame {missing[0] + sequence.first_frame}."
+        f"as frame {missing[0] + sequence.first_label_frame}."
     )
     remedy = f"Score the labelled frames with {options}, or say that the others are empty with --labelled-frames all."
     return Misfit(sequence.name, "partial labels", problem, remedy, options)
@@ -155,6 +161,9 @@ class _Comparison:
 
     def _other_coordinates(self) -> Misfit | None:
         truth, sample = self.true_sample, self.sample
+        if self.table.holds_points and self._has_many(sample):
+            problem = f"The file holds points, and the labels of {self.sequence.name} are boxes."
+            return self._misfit("box format", problem, "Give each point its box, or give the labels as points too.")
         if not len(truth) or not len(sample) or self.fit > _GOOD_FIT:
             return None
         repairs = [*_other_formats(sample.boxes), *_other_scales(sample.boxes, truth.boxes, self.sequence.size)]

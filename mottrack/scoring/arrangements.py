@@ -53,7 +53,7 @@ def folded(overlaps: Overlaps) -> Overlaps:
     if period > 0.9 * truth.length:
         return overlaps
     steps = np.arange(truth.length) % period
-    for table, rows in ((truth, overlaps.truth_rows), (tracks, overlaps.track_rows)):
+    for table, rows in ((truth, overlaps.truth_indices), (tracks, overlaps.track_indices)):
         keys = np.sort(rows + 1j * overlaps.similarity)
         tied = table.frames[keys.real[1:][np.abs(np.diff(keys)) < 1e-12].astype(int)]
         steps[tied] = period + tied
@@ -64,7 +64,7 @@ def folded(overlaps: Overlaps) -> Overlaps:
             BoxTable.from_rows(steps.max() + 1, frames, table.boxes, ids=table.ids, row=np.arange(len(table)))
         )
         places.append(np.argsort(tables[-1].extra["row"], kind="stable"))
-    rows, columns = places[0][overlaps.truth_rows], places[1][overlaps.track_rows]
+    rows, columns = places[0][overlaps.truth_indices], places[1][overlaps.track_indices]
     order = np.argsort(rows, kind="stable")
     return Overlaps(tables[0], tables[1], rows[order], columns[order], overlaps.similarity[order])
 
@@ -88,9 +88,12 @@ class DenseMatrices:
     def _build(self, first: int) -> dict[int, Floats]:
         overlaps, cells = self._overlaps, self._cells - self._cells[first]
         stop = max(first + 1, int(cells.searchsorted(BLOCK_CELLS, "right")) - 1)
-        bounds = overlaps.truth_rows.searchsorted(self._tops[first : stop + 1])
+        bounds = overlaps.truth_indices.searchsorted(self._tops[first : stop + 1])
         pairs, steps = slice(bounds[0], bounds[-1]), np.repeat(np.arange(first, stop), np.diff(bounds))
-        rows, columns = overlaps.truth_rows[pairs] - self._tops[steps], overlaps.track_rows[pairs] - self._lefts[steps]
+        rows, columns = (
+            overlaps.truth_indices[pairs] - self._tops[steps],
+            overlaps.track_indices[pairs] - self._lefts[steps],
+        )
         flat = np.zeros(cells[stop])
         flat[cells[steps] + rows * self._widths[steps] + columns] = overlaps.similarity[pairs]
         shapes = zip(*(column[first:stop].tolist() for column in (cells, self._heights, self._widths)), strict=True)

@@ -48,7 +48,7 @@ def _fit(truth: BoxTable, table: BoxTable) -> float:
     """The mean IoU with the best partner, from whichever side does better: misses and false boxes are no mix-up."""
     pairs = box_overlaps(truth, table)
     fits = []
-    for rows, count in ((pairs.truth_rows, len(truth)), (pairs.track_rows, len(table))):
+    for rows, count in ((pairs.truth_indices, len(truth)), (pairs.track_indices, len(table))):
         best = np.zeros(count)
         np.maximum.at(best, rows, pairs.similarity)
         fits.append(float(best.mean()))

@@ -5,7 +5,7 @@ import numpy as np
 from mottrack.data.boxes import BoxTable
 from mottrack.data.sequence import Sequence
 from mottrack.scoring.overlaps import EPSILON, Integers, Overlaps, box_ious
-from mottrack.scoring.protocols import MIN_IOU
+from mottrack.scoring.protocols import MIN_IOU, match_like_trackeval
 
 
 def devkit_switches(sequence: Sequence, tracks: BoxTable, label: int) -> int:
@@ -20,30 +20,21 @@ def devkit_switches(sequence: Sequence, tracks: BoxTable, label: int) -> int:
     )
     tracks = tracks.select(tracks.labels == label)
     order = np.argsort(truth.ids, kind="stable")
-    rows, objects = _matched_rows(truth, tracks)[order], truth.ids[order]
+    partners, objects = _partners(truth, tracks)[order], truth.ids[order]
     ignored = (truth.extra["ignored"] | (truth.labels != label))[order]
     first = np.diff(objects, prepend=objects[:1] - 1) != 0
     # The devkit remembers the match of an object's first frame even when that frame is ignored.
-    remembered = (rows >= 0) & (~ignored | first)
-    compared = np.flatnonzero(remembered[:-1] & ((rows >= 0) & ~ignored & ~first)[1:])
-    return int((tracks.ids[rows[compared]] != tracks.ids[rows[compared + 1]]).sum())
+    remembered = (partners >= 0) & (~ignored | first)
+    compared = np.flatnonzero(remembered[:-1] & ((partners >= 0) & ~ignored & ~first)[1:])
+    return int((tracks.ids[partners[compared]] != tracks.ids[partners[compared + 1]]).sum())
 
 
-def _matched_rows(truth: BoxTable, tracks: BoxTable) -> Integers:
-    """(N,) The row of `tracks` for each true box, or -1: as many matches as possible, then the greatest IoU."""
-    from scipy.optimize import linear_sum_assignment
-
-    rows, columns, ious = box_ious(truth.offsets, truth.boxes, tracks.offsets, tracks.boxes)
+def _partners(truth: BoxTable, tracks: BoxTable) -> Integers:
+    """(N,) The tracked box for each true one, or -1: as many matches as possible, then the greatest IoU."""
+    true, tracked, ious = box_ious(truth.offsets, truth.boxes, tracks.offsets, tracks.boxes)
     near = ious >= MIN_IOU - EPSILON
-    rows, columns = rows[near], columns[near]
-    pairs = Overlaps(truth, tracks, rows, columns, 1000 + ious[near])
-    matched = np.full(len(truth), -1)
-    matched[rows] = columns
-    contested = (np.bincount(rows)[rows] > 1) | (np.bincount(columns)[columns] > 1)
-    for frame in np.unique(truth.frames[rows[contested]]):
-        gains = pairs.matrix(frame)
-        true, predicted = linear_sum_assignment(gains, maximize=True)
-        eligible = gains[true, predicted] > 0
-        matched[truth.rows(frame)] = -1
-        matched[true[eligible] + truth.offsets[frame]] = predicted[eligible] + tracks.offsets[frame]
-    return matched
+    pairs = Overlaps(truth, tracks, true[near], tracked[near], 1000 + ious[near])
+    matched = match_like_trackeval(pairs, decisive=np.ones(near.sum(), bool))
+    partners = np.full(len(truth), -1)
+    partners[pairs.truth_indices[matched]] = pairs.track_indices[matched]
+    return partners

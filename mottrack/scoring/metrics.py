@@ -11,16 +11,20 @@ from mottrack.data.boxes import BoxTable
 from mottrack.data.limits import MAX_TABLE_BYTES
 from mottrack.data.rules import Rules
 from mottrack.data.sequence import Sequence
-from mottrack.errors import InputError
+from mottrack.records import CLASS_AVERAGED, DETECTION_AVERAGED
 from mottrack.scoring.arrangements import DenseMatrices, folded, independent_parts
+from mottrack.scoring.evidence import Evidence, pool_evidence
 from mottrack.scoring.kitti_switches import devkit_switches
-from mottrack.scoring.overlaps import Overlaps
+from mottrack.scoring.overlaps import Overlaps, box_overlaps
 from mottrack.scoring.protocols import prepare
 
 # TrackEval's result fields as plain numbers: fractions, and for HOTA lists over its 19 thresholds.
 Counts = dict[str, Any]
 
-_DEVKIT = "IDSW_devkit"
+# TrackEval's tables of ids by ids. Past this the compiled matcher counts; a benchmark's may grow to MAX_TABLE_BYTES.
+TABLE_BYTES = 2**30
+
+_DEVKIT, _COMPILED = "IDSW_devkit", "compiled"  # fields of our own
 _PERCENTAGES = (
     "HOTA", "DetA", "AssA", "MOTA", "IDF1", "LocA", "MOTP", "DetRe", "DetPr", "AssRe", "AssPr", "IDR", "IDP",
 )  # fmt: skip
@@ -40,43 +44,49 @@ def trackeval_metrics() -> tuple[Any, ...]:
 def score_sequence(
     sequence: Sequence, tracks: BoxTable, prepared: Mapping[str, Overlaps] | None = None, fast: bool = False
 ) -> dict[str, Counts]:
-    """The counts of each scored class, by name, under the sequence's protocol.
+    """The counts of each scored class, by name, under the sequence's protocol. See `prepare` for the classes.
 
     Args:
         prepared: What `prepare` gives for these tracks, if the caller has it already.
-        fast: Count with the compiled matcher.
+        fast: Count with the compiled matcher, even where TrackEval's tables would fit in memory.
     """
-    counts = {name: evaluate(overlaps, fast) for name, overlaps in (prepared or prepare(sequence, tracks)).items()}
+    table_bytes = 0 if fast else MAX_TABLE_BYTES if sequence.rules.benchmark else TABLE_BYTES
+    classes = prepare(sequence, tracks) if prepared is None else prepared
+    counts = {name: evaluate(overlaps, table_bytes) for name, overlaps in classes.items()}
     for label in sequence.scored_classes if sequence.protocol == "kitti" else ():
         counts[sequence.class_names[label]][_DEVKIT] = devkit_switches(sequence, tracks, label)
     return counts
 
 
-def evaluate(overlaps: Overlaps, fast: bool = False) -> Counts:
-    """The counts of one class."""
-    if fast and len(overlaps.truth) and len(overlaps.tracks):
-        from mottrack.scoring.compiled_counts import compiled_counts
+def evaluate(overlaps: Overlaps, table_bytes: int = TABLE_BYTES) -> Counts:
+    """The counts of one class: from TrackEval if its tables fit in `table_bytes`, else from the compiled matcher."""
+    parts = list(independent_parts(overlaps)) if table_bytes else [overlaps]
+    if max(map(_table_bytes, parts)) > table_bytes:
+        from mottrack.scoring.matcher import trackeval_fields
 
-        return combine([compiled_counts(overlaps)])
-    parts = [_evaluate(part) for part in independent_parts(overlaps)]
-    if len(parts) == 1:
-        return parts[0]
-    parts[0]["CLR_Frames"] += overlaps.truth.length - sum(
-        part["CLR_Frames"] for part in parts
-    )  # empty parts count none
-    return combine(parts)
+        return combine([trackeval_fields(overlaps)]) | {_COMPILED: True}
+    counts = [_evaluate(part) for part in parts]
+    if len(counts) == 1:
+        return counts[0]
+    # CLEAR counts no frames in a part that lacks truth or tracks.
+    counts[0]["CLR_Frames"] += overlaps.truth.length - sum(one["CLR_Frames"] for one in counts)
+    return combine(counts)
+
+
+def _table_bytes(overlaps: Overlaps) -> int:
+    """HOTA keeps about 25 tables of objects by tracks, and Identity 3 of both by both."""
+    objects, tracks = (len(np.unique(table.ids)) for table in (overlaps.truth, overlaps.tracks))
+    return 8 * max(25 * objects * tracks, 3 * (objects + tracks) ** 2) if objects and tracks else 0
+
+
+@cache
+def _no_boxes() -> Counts:
+    nothing = BoxTable.from_rows(1, [], [])
+    return _evaluate(box_overlaps(nothing, nothing))
 
 
 def _evaluate(overlaps: Overlaps) -> Counts:
     data = _trackeval_data(overlaps)
-    objects, tracks = data["num_gt_ids"], data["num_tracker_ids"]
-    # HOTA keeps about 25 tables of objects by tracks, and Identity 3 of both by both.
-    needed = 8 * max(25 * objects * tracks, 3 * (objects + tracks) ** 2) if objects and tracks else 0
-    if needed > MAX_TABLE_BYTES:
-        raise InputError(
-            f"For {objects:,} objects and {tracks:,} tracks in one sequence TrackEval needs {needed / 2**30:.0f} GiB, "
-            f"and the limit is {MAX_TABLE_BYTES >> 30}. `mottrack score --fast` has no such limit."
-        )
     hota, clear, identity = trackeval_metrics()
     unordered = data if (steps := folded(overlaps)) is overlaps else _trackeval_data(steps)
     return _merged([hota.eval_sequence(unordered), clear.eval_sequence(data), identity.eval_sequence(unordered)])
@@ -103,15 +113,55 @@ def combine(counts: Iterable[Counts]) -> Counts:
     return total
 
 
-def combine_classes(rules: Rules, counts: Mapping[str, Counts]) -> dict[str, Counts]:
-    """The mean over classes, and the pool of all their boxes. Nothing for one class, or where the rules say so."""
-    if len(counts) < 2 or not rules.combines_classes:
-        return {}
-    filled = [one for one in counts.values() if one["CLR_TP"] + one["CLR_FN"] + one["CLR_FP"]]
-    results = _as_arrays(counts.values() if rules.averages_empty_classes or not filled else filled)
+def class_rows(
+    rules: Rules,
+    counts: Mapping[str, Mapping[str, Counts]],
+    evidence: Mapping[str, Mapping[str, Evidence]] | None = None,
+    classes: Iterable[str] = (),
+) -> list[dict[str, Any]]:
+    """A leaderboard row for each class and each way to combine classes: ``class``, the metrics and ``sequences``.
+
+    Args:
+        counts: By sequence name, then by class name. Likewise `evidence`.
+        classes: The scored classes in order, so that one with no box at all has its row too.
+    """
+    by_class: dict[str, dict[str, Counts]] = {name: {} for name in classes}
+    for sequence, of_sequence in counts.items():
+        for name, one in of_sequence.items():
+            by_class.setdefault(name, {})[sequence] = one
+    totals = {name: combine(found.values() or [_no_boxes()]) for name, found in by_class.items()}
+    if len(totals) > 1 and rules.combines_classes:
+        totals |= _combine_classes(rules, list(totals.values()))
+        for sequence, of_sequence in counts.items():
+            for name, one in _combine_classes(rules, list(of_sequence.values()) or [_no_boxes()]).items():
+                by_class.setdefault(name, {})[sequence] = one
+
+    def entry(name: str, sequence: str, one: Counts) -> dict[str, Any]:
+        scores = {**summary(one, rules.masks), "counts": one}
+        if not evidence:
+            return scores
+        found = evidence.get(sequence, {})
+        return scores | {"evidence": found[name] if name in found else pool_evidence(found.values())}
+
+    is_compiled = any(_COMPILED in one for of_sequence in counts.values() for one in of_sequence.values())
+    return [
+        {
+            "class": name,
+            **summary(total, rules.masks),
+            "counted_by": "compiled matcher" if is_compiled else "TrackEval",
+            "sequences": {sequence: entry(name, sequence, one) for sequence, one in by_class[name].items()},
+        }
+        for name, total in totals.items()
+    ]
+
+
+def _combine_classes(rules: Rules, counts: list[Counts]) -> dict[str, Counts]:
+    """The mean over classes, and the pool of all their boxes."""
+    filled = [one for one in counts if one["CLR_TP"] + one["CLR_FN"] + one["CLR_FP"]]
+    results = _as_arrays(counts if rules.averages_empty_classes or not filled else filled)
     return {
-        "class-averaged": _merged(metric.combine_classes_class_averaged(results) for metric in trackeval_metrics()),
-        "detection-averaged": _merged(metric.combine_classes_det_averaged(results) for metric in trackeval_metrics()),
+        CLASS_AVERAGED: _merged(metric.combine_classes_class_averaged(results) for metric in trackeval_metrics()),
+        DETECTION_AVERAGED: _merged(metric.combine_classes_det_averaged(results) for metric in trackeval_metrics()),
     }
 
 

@@ -1,13 +1,13 @@
 """Which true and predicted boxes overlap, as a flat list of pairs over a whole sequence."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mottrack.data.boxes import BoxTable, areas
+from mottrack.data.boxes import BoxTable, areas, centres
 from mottrack.data.limits import MAX_OVERLAPS
 from mottrack.errors import InputError
 
@@ -21,37 +21,39 @@ Pairs = tuple[Integers, Integers, Floats]
 
 @dataclass(frozen=True, eq=False)
 class Overlaps:
-    """Two tables over the same frames, and their pairs of rows with a similarity above zero.
+    """Two tables over the same frames, and their pairs of boxes with a similarity above zero.
 
     Attributes:
-        truth_rows: (P,) Ascending.
-        track_rows: (P,)
-        similarity: (P,) The IoU of the boxes, or of the masks.
+        truth_indices: (P,) Ascending.
+        track_indices: (P,)
+        similarity: (P,) The IoU of the boxes or of the masks, or the nearness of the points.
         frames: (T,) The sequence's number for each frame of the tables, if they leave some frames out.
     """
 
     truth: BoxTable
     tracks: BoxTable
-    truth_rows: Integers
-    track_rows: Integers
+    truth_indices: Integers
+    track_indices: Integers
     similarity: Floats
     frames: Integers | None = None
 
     def matrix(self, frame: int) -> Floats:
         """(true boxes, predicted boxes) The similarities in one frame."""
         truth, tracks = self.truth.rows(frame), self.tracks.rows(frame)
-        pairs = slice(*self.truth_rows.searchsorted([truth.start, truth.stop]))
+        pairs = slice(*self.truth_indices.searchsorted([truth.start, truth.stop]))
         matrix = np.zeros((truth.stop - truth.start, tracks.stop - tracks.start))
-        matrix[self.truth_rows[pairs] - truth.start, self.track_rows[pairs] - tracks.start] = self.similarity[pairs]
+        matrix[self.truth_indices[pairs] - truth.start, self.track_indices[pairs] - tracks.start] = self.similarity[
+            pairs
+        ]
         return matrix
 
     def during(self, start: int, stop: int) -> "Overlaps":
         """The frames from `start` up to `stop`, without copying the tables."""
         top, left = self.truth.offsets[start], self.tracks.offsets[start]
-        pairs = slice(*self.truth_rows.searchsorted([top, self.truth.offsets[stop]]))
+        pairs = slice(*self.truth_indices.searchsorted([top, self.truth.offsets[stop]]))
         truth, tracks = (_frames_between(table, start, stop) for table in (self.truth, self.tracks))
         return Overlaps(
-            truth, tracks, self.truth_rows[pairs] - top, self.track_rows[pairs] - left, self.similarity[pairs]
+            truth, tracks, self.truth_indices[pairs] - top, self.track_indices[pairs] - left, self.similarity[pairs]
         )
 
 
@@ -62,7 +64,7 @@ def _frames_between(table: BoxTable, start: int, stop: int) -> BoxTable:
 
 
 def intersections(offsets: Integers, boxes: Floats, other_offsets: Integers, other_boxes: Floats) -> Pairs:
-    """The pairs of boxes that overlap in one frame: (rows, other rows, areas), ordered by row.
+    """The pairs of boxes that overlap in one frame: (indices, other indices, areas), ordered by the first.
 
     Of two boxes that overlap, one has its left edge within the other's width. Sorting finds those without trying
     all pairs, so a crowd costs about N log N.
@@ -117,7 +119,7 @@ def _spans(starts: Integers, stops: Integers) -> Iterator[tuple[Integers, Intege
 
 
 def box_ious(truth_offsets: Integers, truth_boxes: Floats, track_offsets: Integers, track_boxes: Floats) -> Pairs:
-    """(truth rows, track rows, IoU). The arithmetic is in TrackEval's order, so the IoU is the same to the last bit."""
+    """(true indices, tracked indices, IoU). The arithmetic is in TrackEval's order, so it agrees to the last bit."""
     rows, columns, shared = intersections(truth_offsets, truth_boxes, track_offsets, track_boxes)
     return rows, columns, shared / (areas(truth_boxes)[rows] + areas(track_boxes)[columns] - shared)
 
@@ -145,6 +147,22 @@ def best_partners(truth: BoxTable, tracks: BoxTable, same_class: bool = False) -
     is_best = ious == found.truth_ious[true]
     found.of_truth[true[is_best]] = tracked[is_best]
     return found
+
+
+def squares(table: BoxTable, side: float) -> BoxTable:
+    """A square around the centre of each box."""
+    return replace(table, boxes=np.tile(centres(table.boxes), 2) + np.array([-side, -side, side, side]) / 2)
+
+
+def point_similarities(truth: BoxTable, tracks: BoxTable, match_distance: float) -> Pairs:
+    """As `box_ious`, with TrackEval's similarity of points: it falls linearly, and is 0.5 at `match_distance`."""
+    reach = 2 * match_distance
+    # In units of the reach, so that the squares have an area however small the user's unit is.
+    true, tracked, _ = intersections(
+        truth.offsets, squares(truth, reach).boxes / reach, tracks.offsets, squares(tracks, reach).boxes / reach
+    )
+    similarity = 1 - np.linalg.norm(centres(truth.boxes)[true] - centres(tracks.boxes)[tracked], axis=1) / reach
+    return true[similarity > 0], tracked[similarity > 0], similarity[similarity > 0]
 
 
 def mask_ious(truth: BoxTable, tracks: BoxTable, crowd: bool = False) -> Pairs:

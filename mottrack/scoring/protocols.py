@@ -1,16 +1,16 @@
 """Each benchmark's preprocessing, as TrackEval does it, over a whole sequence at once."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mottrack.data.boxes import BoxTable
+from mottrack.data.boxes import BoxTable, areas
 from mottrack.data.masks import require_masks
 from mottrack.data.rows import repeats
-from mottrack.data.sequence import Sequence, take_frames
+from mottrack.data.sequence import Sequence, take_boxes, take_frames
 from mottrack.errors import InputError
 from mottrack.scoring.overlaps import (
     EPSILON,
@@ -18,10 +18,10 @@ from mottrack.scoring.overlaps import (
     Integers,
     Overlaps,
     Pairs,
-    areas,
     box_ious,
     intersections,
     mask_ious,
+    point_similarities,
 )
 
 MIN_IOU = 0.5
@@ -30,8 +30,43 @@ Flags = NDArray[np.bool_]
 
 
 def prepare(sequence: Sequence, tracks: BoxTable) -> dict[str, Overlaps]:
-    """For each scored class by name: the boxes that count, with their own ids, and their similarities."""
+    """For each scored class by name: the boxes that count, with their own ids, and their similarities.
+
+    Outside a benchmark, a class that has neither a true nor a tracked box in the sequence is left out.
+    """
     return Preprocessor(sequence)(tracks)
+
+
+@dataclass(frozen=True)
+class _ClassTruth:
+    """The N true boxes that compete for one class's predictions.
+
+    Attributes:
+        forgives: (N,) A prediction that is matched to it is dropped.
+        counts: (N,) It is scored.
+        counted: Those that are.
+    """
+
+    rivals: BoxTable
+    forgives: Flags
+    counts: Flags
+    counted: BoxTable
+
+
+class _ByLabel:
+    """Picks the boxes of a few labels in time that does not grow with the number of other boxes."""
+
+    def __init__(self, table: BoxTable) -> None:
+        self._table, order = table, np.argsort(table.labels, kind="stable")
+        starts = np.flatnonzero(np.diff(table.labels[order], prepend=table.labels[order[:1]] - 1))
+        self.indices = dict(zip(table.labels[order[starts]].tolist(), np.split(order, starts)[1:], strict=True))
+
+    def take(self, labels: Iterable[int]) -> BoxTable:
+        found = [self.indices[label] for label in set(labels) if label in self.indices]
+        if len(found) == len(self.indices):
+            return self._table
+        indices = np.sort(np.concatenate([np.zeros(0, np.int64), *found]))
+        return take_boxes(self._table, indices, indices.searchsorted(self._table.offsets))
 
 
 class Preprocessor:
@@ -60,74 +95,85 @@ class Preprocessor:
         objects = ~truth.extra["region"]
         if self.rules.regions_first:
             objects &= _share_covered(truth, self._regions) < 0.5
-        self._classes = {label: self._truth_of(truth, objects, label) for label in sequence.scored_classes}
+        self._truth = _ByLabel(truth.select(objects))
+        self._classes: dict[int, _ClassTruth] = {}
 
-    def _truth_of(self, truth: BoxTable, objects: Flags, label: int) -> tuple[BoxTable, Flags, Flags, BoxTable]:
-        """The rows that compete for predictions, which of them forgive a match, which count, and a table of those."""
-        forgives = np.isin(truth.labels, self.rules.distractors.get(label, ()))
-        if self.rules.forgives_ignored:
-            forgives |= truth.extra["ignored"] & (truth.labels == label)
-        counts = objects & (truth.labels == label) & ~truth.extra["ignored"]
-        counted = truth.select(counts)
-        competes = objects & (forgives | (truth.labels == label) | self.rules.matches_all_classes)
-        rivals = counted if len(counted) == competes.sum() else truth.select(competes)
-        return rivals, forgives[competes], counts[competes], counted
+    def _truth_of(self, label: int) -> _ClassTruth:
+        if label not in self._classes:
+            distractors = self.rules.distractors.get(label, ())
+            rivals = self._truth.take(self._truth.indices if self.rules.matches_all_classes else (label, *distractors))
+            own, ignored = rivals.labels == label, rivals.extra["ignored"]
+            forgives = np.isin(rivals.labels, distractors) | (own & ignored & self.rules.forgives_ignored)
+            counts = own & ~ignored
+            counted = rivals if counts.all() else rivals.select(counts)
+            self._classes[label] = _ClassTruth(rivals, forgives, counts, counted)
+        return self._classes[label]
 
     def __call__(self, tracks: BoxTable) -> dict[str, Overlaps]:
         sequence = self.sequence
         if tracks.length != sequence.length:
             raise InputError(f"The tracks have {tracks.length} frames, and {sequence.name} has {sequence.length}.")
+        for label, scored_as in self.rules.same_classes.items():
+            tracks = replace(tracks, labels=np.where(tracks.labels == label, scored_as, tracks.labels))
         if (twice := repeats(tracks.frames, tracks.labels, tracks.ids)).any():
-            row = twice.argmax()
-            frame = tracks.frames[row] + sequence.first_frame
-            raise InputError(f"The id {tracks.ids[row]} appears twice in frame {frame} of {sequence.name}.")
+            index = twice.argmax()
+            frame = tracks.frames[index] + sequence.first_frame
+            raise InputError(f"The id {tracks.ids[index]} appears twice in frame {frame} of {sequence.name}.")
         require_masks(sequence, tracks)
         if self._frames is not None:
             tracks = take_frames(tracks, self._frames)[0]
         if self.rules.regions_first:
             tracks = tracks.select(_share_covered(tracks, self._regions) < 0.5)
-        return {sequence.class_names[label]: self._prepare(label, tracks) for label in self._classes}
+        by_label = _ByLabel(tracks)
+        return {
+            sequence.class_names[label]: self._prepare(label, by_label.take([label]))
+            for label in sequence.scored_classes
+            if self.rules.benchmark or label in self._truth.indices or label in by_label.indices
+        }
 
     def _prepare(self, label: int, tracks: BoxTable) -> Overlaps:
-        rivals, forgives, counts, counted = self._classes[label]
-        if (tracks.labels != label).any():
-            tracks = tracks.select(tracks.labels == label)
-        if self.rules.masks:
-            rows, columns, similarity = mask_ious(rivals, tracks)
-        else:
-            rows, columns, similarity = self._pairs(rivals.offsets, rivals.boxes, tracks.offsets, tracks.boxes)
-
-        dropped = self._dropped_unless_matched(tracks)
+        truth = self._truth_of(label)
+        true, tracked, similarity = self._similarities(truth.rivals, tracks)
+        dropped = self._dropped_unless_matched(label, truth.rivals, tracks)
         eligible = np.flatnonzero(similarity >= MIN_IOU - EPSILON)
-        pairs = Overlaps(rivals, tracks, rows[eligible], columns[eligible], similarity[eligible])
-        if (decisive := forgives[pairs.truth_rows] | dropped[pairs.track_rows]).any():
+        pairs = Overlaps(truth.rivals, tracks, true[eligible], tracked[eligible], similarity[eligible])
+        if (decisive := truth.forgives[pairs.truth_indices] | dropped[pairs.track_indices]).any():
             if self._match:
-                matched = self._match(pairs.truth_rows, pairs.track_rows, pairs.similarity)
+                matched = self._match(pairs.truth_indices, pairs.track_indices, pairs.similarity)
             else:
-                matched = _match_like_trackeval(pairs, decisive)
-            dropped[pairs.track_rows[matched]] = forgives[pairs.truth_rows[matched]]
+                matched = match_like_trackeval(pairs, decisive)
+            dropped[pairs.track_indices[matched]] = truth.forgives[pairs.truth_indices[matched]]
 
-        if rivals is counted and not dropped.any():
-            return Overlaps(counted, tracks, rows, columns, similarity, self._frames)
-        kept = counts[rows] & ~dropped[columns]
-        rows, columns = (np.cumsum(counts) - 1)[rows[kept]], (np.cumsum(~dropped) - 1)[columns[kept]]
-        return Overlaps(counted, tracks.select(~dropped), rows, columns, similarity[kept], self._frames)
+        if truth.rivals is truth.counted and not dropped.any():
+            return Overlaps(truth.counted, tracks, true, tracked, similarity, self._frames)
+        kept = truth.counts[true] & ~dropped[tracked]
+        true, tracked = (np.cumsum(truth.counts) - 1)[true[kept]], (np.cumsum(~dropped) - 1)[tracked[kept]]
+        return Overlaps(truth.counted, tracks.select(~dropped), true, tracked, similarity[kept], self._frames)
 
-    def _dropped_unless_matched(self, tracks: BoxTable) -> Flags:
-        dropped = np.zeros(len(tracks), bool)
+    def _similarities(self, truth: BoxTable, tracks: BoxTable) -> Pairs:
+        if self.rules.masks:
+            return mask_ious(truth, tracks)
+        if distance := self.sequence.match_distance:
+            return point_similarities(truth, tracks, distance)
+        return self._pairs(truth.offsets, truth.boxes, tracks.offsets, tracks.boxes)
+
+    def _dropped_unless_matched(self, label: int, truth: BoxTable, tracks: BoxTable) -> Flags:
+        dropped = np.full(len(tracks), label in self.rules.incomplete_classes)
+        if self.rules.absent_classes is not None and label not in self.rules.absent_classes:
+            dropped |= np.diff(truth.offsets)[tracks.frames] == 0
         if self.rules.min_height is not None:
             dropped |= tracks.boxes[:, 3] - tracks.boxes[:, 1] <= self.rules.min_height + EPSILON
         if len(regions := self._regions) and not self.rules.regions_first:
             if self.rules.masks:
-                _, rows, inside = mask_ious(regions, tracks, crowd=True)
+                _, touching, inside = mask_ious(regions, tracks, crowd=True)
             else:
-                _, rows, shared = intersections(regions.offsets, regions.boxes, tracks.offsets, tracks.boxes)
-                inside = shared / areas(tracks.boxes)[rows]
-            dropped[rows[inside > 0.5 + EPSILON]] = True
+                _, touching, shared = intersections(regions.offsets, regions.boxes, tracks.offsets, tracks.boxes)
+                inside = shared / areas(tracks.boxes)[touching]
+            dropped[touching[inside > 0.5 + EPSILON]] = True
         return dropped
 
 
-def _match_like_trackeval(pairs: Overlaps, decisive: Flags) -> Flags:
+def match_like_trackeval(pairs: Overlaps, decisive: Flags) -> Flags:
     """(P,) Which pairs the matching of greatest total similarity holds. Right for predictions in a `decisive` pair.
 
     A pair that gains more than its best rival in its row and its best rival in its column together is in every
@@ -135,7 +181,7 @@ def _match_like_trackeval(pairs: Overlaps, decisive: Flags) -> Flags:
     """
     from scipy.optimize import linear_sum_assignment
 
-    rows, columns, gains = pairs.truth_rows, pairs.track_rows, pairs.similarity
+    rows, columns, gains = pairs.truth_indices, pairs.track_indices, pairs.similarity
     matched = gains > _best_rival(rows, gains) + _best_rival(columns, gains) + 1e-9
     is_open = ~np.isin(rows, rows[matched], kind="table") & ~np.isin(columns, columns[matched], kind="table")
     frames = pairs.truth.frames[rows]
@@ -150,11 +196,11 @@ def _match_like_trackeval(pairs: Overlaps, decisive: Flags) -> Flags:
 
 def _best_rival(groups: Integers, gains: Floats) -> Floats:
     """(P,) An upper bound on the gain of any other pair in the same group, exact for groups of one or two."""
-    return np.minimum(np.bincount(groups, gains)[groups] - gains, 1)
+    return np.minimum(np.bincount(groups, gains)[groups] - gains, gains.max(initial=0))
 
 
 def _merged_masks(regions: BoxTable) -> BoxTable:
-    """One row for each frame that has regions, with their union."""
+    """One box for each frame that has regions, with their union."""
     from pycocotools import mask as rle
 
     frames = regions.frames
@@ -165,14 +211,14 @@ def _merged_masks(regions: BoxTable) -> BoxTable:
 
 def _share_covered(table: BoxTable, regions: BoxTable) -> Floats:
     """(N,) How much of each box lies inside the union of its frame's regions."""
-    rows, touched, shared = intersections(table.offsets, table.boxes, regions.offsets, regions.boxes)
+    indices, touched, shared = intersections(table.offsets, table.boxes, regions.offsets, regions.boxes)
     sizes = np.maximum(areas(table.boxes), EPSILON)
-    covered = np.bincount(rows, shared, len(table)).astype(float)
+    covered = np.bincount(indices, shared, len(table)).astype(float)
     # The sum counts twice what two regions share, which matters only if it reaches one half.
-    unsure = (np.bincount(rows, minlength=len(table)) > 1) & (covered >= sizes / 2)
-    for row, group in groupby(np.flatnonzero(unsure[rows]), rows.__getitem__):
-        box = table.boxes[row]
-        covered[row] = _union_area(regions.boxes[touched[list(group)]].clip(box[[0, 1, 0, 1]], box[[2, 3, 2, 3]]))
+    unsure = (np.bincount(indices, minlength=len(table)) > 1) & (covered >= sizes / 2)
+    for index, group in groupby(np.flatnonzero(unsure[indices]), indices.__getitem__):
+        box = table.boxes[index]
+        covered[index] = _union_area(regions.boxes[touched[list(group)]].clip(box[[0, 1, 0, 1]], box[[2, 3, 2, 3]]))
     return covered / sizes
 
 

@@ -6,6 +6,8 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any
 
+import numpy as np
+
 from mottrack.data.files import list_folder
 from mottrack.data.json_formats import check_images, expecting, first_of, load_json, on_frames, parse_coco
 from mottrack.data.pictures import PictureFolder, check_size
@@ -20,6 +22,13 @@ COCO_VIDEO = Rules(
     "each class is scored; unmatched predictions more than half inside a crowd are dropped",
     benchmark=False,
 )
+TAO = Rules(
+    "tao",
+    "each class is scored, in the labelled frames; unmatched predictions count only where a video is known to have "
+    "no other object of their class",
+    benchmark=False,
+)
+_TAO_KEYS = ("neg_category_ids", "not_exhaustive_category_ids")
 
 
 def coco_video(
@@ -36,6 +45,12 @@ def coco_video(
         names = {
             int(category["id"]): str(category["name"] or category["id"]).strip() for category in document["categories"]
         }
+        merged = {
+            int(other["id"]): int(category["id"])
+            for category in document["categories"]
+            for other in category.get("merged") or ()
+        }
+        names = {label: str(label) for label in merged} | names if merged else names
         videos = {str(video["id"]): video for video in document.get("videos") or ()}
         frames: dict[str, list[Record]] = defaultdict(list)
         for image in document["images"]:
@@ -43,7 +58,13 @@ def coco_video(
         known = frozenset(str(image["id"]) for image in document["images"])
         if len(known) < len(document["images"]):
             raise InputError(f"{path}: two images have the same id.")
-        sequences = [_sequence(path, {"id": key, **videos.get(key, {})}, own, images) for key, own in frames.items()]
+        is_tao = any(key in video for video in videos.values() for key in _TAO_KEYS)
+        sequences = []
+        for key, own in frames.items():
+            video = {"id": key, **videos.get(key, {})}
+            sequences.append(_sequence(path, video, own, images, _rules(video, is_tao, merged)))
+    if merged and rows.classes is not None:
+        rows = replace(rows, classes=np.array([merged.get(label, label) for label in rows.classes.tolist()]))
     check_images(rows, known)
     used = set(() if rows.classes is None else rows.classes[~rows.extra["region"]].tolist())
     scored = tuple(label for label in names if label in used)
@@ -53,13 +74,21 @@ def coco_video(
     return [replace(one, truth_source=truth_table(on_frames(rows, one.image_ids), one)) for one in sequences]
 
 
-def _sequence(path: Path, video: Record, images: list[Record], root: Path | None) -> Sequence:
+def _rules(video: Record, is_tao: bool, merged: dict[int, int]) -> Rules:
+    if not is_tao:
+        return replace(COCO_VIDEO, same_classes=merged)
+    absent, incomplete = (tuple(map(int, video.get(key) or ())) for key in _TAO_KEYS)
+    return replace(TAO, same_classes=merged, absent_classes=absent, incomplete_classes=incomplete)
+
+
+def _sequence(path: Path, video: Record, images: list[Record], root: Path | None, rules: Rules) -> Sequence:
     name = str(first_of(video, "name", "file_name", "id"))
     numbers = [int(first_of(image, "frame_id", "frame_index", "id")) for image in images]
     images = [images[index] for index in sorted(range(len(images)), key=numbers.__getitem__)]
     steps = [(later - earlier, earlier, later) for earlier, later in pairwise(sorted(numbers))]
+    is_tao = rules.name == TAO.name  # it lists only the frames that were labelled
     step = min(steps, default=(1,))[0]
-    if uneven := next((item for item in steps if item[0] != step or not step), None):
+    if uneven := next((item for item in steps if not step or (item[0] != step and not is_tao)), None):
         raise InputError(
             f"{path}: in the video {name}, frame {uneven[1]} is followed by frame {uneven[2]}. List every frame once, "
             "empty ones too."
@@ -73,9 +102,11 @@ def _sequence(path: Path, video: Record, images: list[Record], root: Path | None
         len(images),
         (fps or DEFAULT_FPS) / step,
         size,
-        rules=COCO_VIDEO,
+        rules=rules,
         pictures=_find_pictures(path, [str(image.get("file_name", "")) for image in images], root),
         image_ids=tuple(str(image["id"]) for image in images),
+        labelled_frames="present" if is_tao else None,
+        label_first_frame=min(numbers) if step == 1 and {"frame_id", "frame_index"} & images[0].keys() else None,
         fps_assumed=not fps,
         path=path,
     )

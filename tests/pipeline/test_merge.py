@@ -113,9 +113,9 @@ def test_the_gallery_agrees_with_the_result_files(runs):
     def ids_on(card, moment, folder, when=np.equal):
         sequence = whole.strided(strides[folder])
         pairs = box_overlaps(sequence.truth(), read_tracks(runs / "two" / folder, sequence))
-        here = when(pairs.truth.frames[pairs.truth_rows] * strides[folder] + 1, moment["frame"])
-        on_object = here & (pairs.truth.ids[pairs.truth_rows] == card["object"]) & (pairs.similarity >= 0.5)
-        return set(pairs.tracks.ids[pairs.track_rows[on_object]].tolist())
+        here = when(pairs.truth.frames[pairs.truth_indices] * strides[folder] + 1, moment["frame"])
+        on_object = here & (pairs.truth.ids[pairs.truth_indices] == card["object"]) & (pairs.similarity >= 0.5)
+        return set(pairs.tracks.ids[pairs.track_indices[on_object]].tolist())
 
     assert {strides[card["made_by"]] for card in board.gallery} == {1, 2} and board.gallery[0]["avoided_by"]
     for card in board.gallery:

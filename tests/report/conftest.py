@@ -5,9 +5,8 @@ from mottrack.data.boxes import BoxTable
 from mottrack.data.sequence import Sequence
 from mottrack.report.leaderboard import Leaderboard
 from mottrack.scoring.evidence import gather_evidence
-from mottrack.scoring.metrics import score_sequence
+from mottrack.scoring.metrics import class_rows, score_sequence
 from mottrack.scoring.protocols import prepare
-from mottrack.scoring.rows import class_rows
 from mottrack.scoring.statistics import rank_rows
 
 FRAMES, OBJECTS = 6, 8

@@ -12,9 +12,10 @@ import mottrack
 from mottrack.data.boxes import BoxTable
 from mottrack.data.masks import decode_mask, encode_masks, mask_boxes, with_masks
 from mottrack.data.reading import read_detections, read_tracks
+from mottrack.data.rules import PLAIN
+from mottrack.data.sequence import Sequence
 from mottrack.data.writing import as_written, write_detections, write_tracks
 from mottrack.engine.sequence import track_sequence
-from mottrack.errors import InputError
 from mottrack.plugin.datasets import open_data
 from mottrack.scoring import arrangements, metrics
 from mottrack.scoring.metrics import score_sequence
@@ -257,9 +258,66 @@ def test_parts_and_blocks_change_nothing(tmp_path, monkeypatch):
     assert_same(score_sequence(sequence, tracks), theirs)
 
 
-def test_too_many_ids_are_refused_but_can_be_counted_fast(tmp_path, monkeypatch):
+def test_too_many_ids_are_counted_by_the_compiled_matcher(tmp_path, monkeypatch):
     sequence, tracks, theirs = episodes(tmp_path)
+
+    def counted_by(counts):
+        return metrics.class_rows(sequence.rules, {"s": counts})[0]["counted_by"]
+
+    assert counted_by(score_sequence(sequence, tracks)) == "TrackEval"
     monkeypatch.setattr(metrics, "MAX_TABLE_BYTES", 200_000)
-    with pytest.raises(InputError, match="--fast"):
-        score_sequence(sequence, tracks)
-    assert_same(score_sequence(sequence, replace(tracks, ids=tracks.ids + 10**15), fast=True), theirs)
+    counts = score_sequence(sequence, replace(tracks, ids=tracks.ids + 10**15))
+    assert_same(counts, theirs)
+    assert counted_by(counts) == "compiled matcher"
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_tao(tmp_path, seed):
+    random = np.random.default_rng(seed)
+    categories = [{"id": label, "name": f"c{label}"} for label in (1, 2, 3, 4)]
+    categories[0]["merged"] = [{"id": 9, "name": "c9"}]
+    document, results = {"categories": categories, "videos": [], "images": [], "annotations": [], "tracks": []}, []
+
+    def record(video, frame, number, label, *box):
+        ids = {"video_id": video, "image_id": 100 * video + frame, "track_id": int(100 * video + number)}
+        return ids | {"category_id": label, "bbox": list(map(float, box)), "score": 1.0}
+
+    for video, (present, absent, incomplete) in enumerate([([1, 9, 2], [3], [2]), ([3, 4, 4], [], [])]):
+        listed = {"neg_category_ids": absent, "not_exhaustive_category_ids": incomplete}
+        document["videos"].append({"id": video, "name": f"v{video}"} | listed)
+        document["images"] += [{"id": 100 * video + f, "video_id": video, "frame_index": 30 * f} for f in range(12)]
+        truth, predicted = crowd(random, present)
+        document["annotations"] += [record(video, *one) for one in truth if one[0] != 5]
+        for frame, number, label, *box in predicted:
+            results.append(record(video, frame, number, label if number % 5 else int(1 + number // 5 % 4), *box))
+    for path, content in (("data/labels.json", document), ("ours/results.json", results)):
+        write(tmp_path / path, [[json.dumps(content)]])
+    for sequence in open_data(tmp_path / "data"):
+        ours = score_sequence(sequence, read_tracks(tmp_path / "ours/results.json", sequence))
+        theirs = stock("TAO", tmp_path / "data", tmp_path / "ours", sequence.name)
+        assert not any(fields["CLR_FP"] + fields["CLR_FN"] for cls, fields in theirs.items() if cls not in ours)
+        for fields in theirs.values():  # TrackEval counts the frames that it leaves out
+            del fields["CLR_Frames"], fields["FP_per_frame"]
+        assert_same(ours, {cls: theirs[cls] for cls in ours})
+        assert sum(fields["CLR_FP"] for fields in ours.values()) > 0
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("fast", [False, True])
+def test_points_by_distance(seed, fast):
+    random = np.random.default_rng(seed)
+    frames, ids = np.divmod(np.arange(20 * 6), 6)
+    points = random.uniform(0, 20, (6, 2))[ids] + frames[:, None] * random.normal(0, 0.5, (6, 2))[ids]
+    found = points + random.normal(0, 1, points.shape)
+    truth = BoxTable.from_rows(20, frames, np.tile(points, 2), ids=ids)
+    tracks = BoxTable.from_rows(20, frames, np.hstack([found - 3, found + 3]), ids=ids + 6 * (frames > 9))
+    similarity = trackeval.datasets.MotChallenge2DBox._calculate_euclidean_similarity
+    data = {
+        "num_timesteps": 20, "num_gt_ids": 6, "num_tracker_ids": 12, "num_gt_dets": 120, "num_tracker_dets": 120,
+        "gt_ids": list(ids.reshape(20, 6)), "tracker_ids": list(tracks.ids.reshape(20, 6)),
+        "similarity_scores": [similarity(points[frames == f], found[frames == f], 3.0) for f in range(20)],
+    }  # fmt: skip
+    theirs = {field: value for metric in METRICS for field, value in metric.eval_sequence(data).items()}
+    sequence = Sequence("points", 20, truth_source=truth, rules=replace(PLAIN, match_distance=1.5))
+    assert 0 < theirs["CLR_FP"] < 80
+    assert_same(score_sequence(sequence, tracks, fast=fast), {"object": theirs})

@@ -52,7 +52,7 @@ def test_counts_equal_trackevals(rules):
 def test_sums_combine_as_trackeval_does():
     cases = [random_case(seed) for seed in range(20)]
     total = sum(Scorer(sequence).counts(tracks)["a"] for sequence, tracks in cases)
-    expected = summary(combine(score_sequence(*case)["a"] for case in cases))
+    expected = summary(combine(one["a"] for case in cases if "a" in (one := score_sequence(*case))))
     for metric in ("HOTA", "DetA", "AssA", "MOTA", "IDF1"):
         assert total.metric(metric) == pytest.approx(expected[metric])
     assert (total.switches, total.false_positives, total.misses) == (expected["IDSW"], expected["FP"], expected["FN"])

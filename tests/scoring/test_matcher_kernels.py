@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from scipy.optimize import linear_sum_assignment
 
-from mottrack.scoring.matcher_kernels import best_pairs, link_pairs
+from mottrack.data.assignment import best_pairs
+from mottrack.scoring.matcher_kernels import link_pairs
 
 
 @pytest.mark.parametrize("whole_numbers", [False, True])

@@ -22,7 +22,7 @@ def test_ious_equal_trackevals_to_the_last_bit(seed, step, monkeypatch):
     truth, tracks = random_table(random, step), random_table(random, step)
     pairs = box_overlaps(truth, tracks)
     assert (
-        len({*zip(pairs.truth_rows, pairs.track_rows, strict=True)})
+        len({*zip(pairs.truth_indices, pairs.track_indices, strict=True)})
         == (pairs.similarity > 0).sum()
         == len(pairs.similarity)
     )

@@ -7,10 +7,9 @@ from scipy import stats
 from mottrack.data.boxes import BoxTable
 from mottrack.data.sequence import Sequence
 from mottrack.scoring.evidence import gather_evidence
-from mottrack.scoring.metrics import combine, score_sequence, summary
+from mottrack.scoring.metrics import class_rows, combine, score_sequence, summary
 from mottrack.scoring.protocols import prepare
 from mottrack.scoring.resampling import critical_value
-from mottrack.scoring.rows import class_rows
 from mottrack.scoring.statistics import rank_rows
 
 

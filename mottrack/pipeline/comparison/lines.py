@@ -14,7 +14,7 @@ from mottrack.pipeline.comparison.supply import Portion
 from mottrack.pipeline.results.identity import DIGITS, joint_digest
 from mottrack.plugin.detectors import detector_inputs
 from mottrack.plugin.entry import Weights
-from mottrack.scoring.rows import class_rows
+from mottrack.scoring.metrics import class_rows
 
 Line = dict[str, Any]
 

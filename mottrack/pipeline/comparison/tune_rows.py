@@ -22,9 +22,8 @@ from mottrack.pipeline.workers.worker import Failure
 from mottrack.plugin.component import Choice
 from mottrack.plugin.spec import format_spec, parse_spec
 from mottrack.scoring.matcher_kernels import best_pairs, box_pairs, link_pairs
-from mottrack.scoring.metrics import score_sequence
+from mottrack.scoring.metrics import class_rows, score_sequence
 from mottrack.scoring.protocols import MIN_IOU
-from mottrack.scoring.rows import class_rows
 
 log = logging.getLogger(__name__)
 

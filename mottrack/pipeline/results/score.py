@@ -22,10 +22,9 @@ from mottrack.plugin.registry import load_registry
 from mottrack.progress import progress_bars
 from mottrack.report.leaderboard import Leaderboard
 from mottrack.scoring.diagnosis import diagnose
-from mottrack.scoring.metrics import Counts, score_sequence
+from mottrack.scoring.metrics import Counts, class_rows, score_sequence
 from mottrack.scoring.protocols import Preprocessor
 from mottrack.scoring.resampling import MIN_UNITS
-from mottrack.scoring.rows import class_rows
 from mottrack.scoring.statistics import rank_rows
 
 log = logging.getLogger(__name__)
