@@ -11,6 +11,7 @@ from mottrack.cli.options import (
     protocol_option,
     sequences_option,
     shift_option,
+    split_option,
 )
 
 
@@ -20,6 +21,9 @@ from mottrack.cli.options import (
 @click.option("--detections", type=click.Path(path_type=Path), help="Check these in place of the data's own.")
 @click.option("--results", type=click.Path(path_type=Path), help="Check these result files too.")
 @click.option("--draw", type=click.Path(path_type=Path), metavar="FOLDER", help="Save a few frames with their boxes.")
+@split_option
+@click.option("--stride", type=click.IntRange(min=1), default=1, help="Check every N-th frame.")
+@click.option("--whole-results", is_flag=True, help="The results cover whole sequences: split and stride them too.")
 @protocol_option
 @fps_option
 @length_option

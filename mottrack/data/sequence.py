@@ -277,8 +277,12 @@ class Sequence:
         return self.window(parts[split])
 
     def view(self, table: BoxTable) -> tuple[BoxTable, NDArray[np.int64]]:
-        """The part of a table of the whole sequence that is in view, and the (N,) rows that it took."""
+        """The part of a table of the whole sequence that is in view, and the (N,) indices of its boxes."""
         return take_frames(table, self.source_frames)
+
+    def in_view(self, table: BoxTable) -> BoxTable:
+        """The boxes in view, from a table of either the whole sequence or the frames in view."""
+        return table if table.length == self.length else self.view(table)[0]
 
 
 def regular_step(frames: NDArray[np.int64]) -> int:

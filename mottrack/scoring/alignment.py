@@ -70,9 +70,7 @@ def find_misfit(
         comparison = _Comparison(sequence, table, shift)
         if misfit := comparison.misplaced() or (comparison.other_classes() if class_map is None else None):
             return misfit
-    if table is not None and table.length != sequence.length:
-        table = sequence.view(table)[0]
-    return _partial_labels(sequence, table)
+    return _partial_labels(sequence, None if table is None else sequence.in_view(table))
 
 
 def _partial_labels(sequence: Sequence, table: BoxTable | None) -> Misfit | None:
@@ -166,7 +164,10 @@ class _Comparison:
             return self._misfit("box format", problem, "Give each point its box, or give the labels as points too.")
         if not len(truth) or not len(sample) or self.fit > _GOOD_FIT:
             return None
-        repairs = [*_other_formats(sample.boxes), *_other_scales(sample.boxes, truth.boxes, self.sequence.size)]
+        if np.abs(sample.boxes).max() <= 2 and np.abs(truth.boxes).max() > 20:
+            problem = f"The boxes are fractions of the picture, and the labels of {self.sequence.name} are pixels."
+            return self._misfit("scale", problem, "Multiply them by the picture's width and height.")
+        repairs = [*_other_formats(sample.boxes), *_other_scales(sample.boxes, truth.boxes)]
         if self.fit < _POOR_FIT:
             repairs += (_scaled(sample.boxes, factor) for factor in np.geomspace(1 / 5, 5, 129))
         fits = [_fit(truth, replace(sample, boxes=repair.boxes)) for repair in repairs]
@@ -345,9 +346,7 @@ def _other_formats(boxes: Floats) -> Iterator[_Repair]:
     return (_Repair("box format", reason, read) for reason, read in readings.items())
 
 
-def _other_scales(boxes: Floats, true_boxes: Floats, size: tuple[int, int] | None) -> Iterator[_Repair]:
-    if size:
-        yield _Repair("scale", "they are fractions of the picture, not pixels", boxes * np.tile(size, 2))
+def _other_scales(boxes: Floats, true_boxes: Floats) -> Iterator[_Repair]:
     for factor in (2, 1 / 2, 3 / 2, 2 / 3, 3, 1 / 3, 4, 1 / 4, 4 / 3, 3 / 4, 5 / 4, 4 / 5, 6 / 5, 5 / 6):
         yield _scaled(boxes, factor)
     for share in (0.5, 0.9, 1):

@@ -53,7 +53,7 @@ def test_check_reports_every_sequence_and_fails_on_errors(run):
     ):
         assert text in result.stdout
     first, second = json.loads(run("check data --json").stdout)["sequences"]
-    assert (first["score_range"], first["errors"], len(second["errors"])) == ([-0.5, 4.8], [], 1)
+    assert (first["score_range"], first["misfits"][0]["cause"], len(second["errors"])) == ([-0.5, 4.8], "scale", 1)
 
 
 def sequence(name):

@@ -66,6 +66,8 @@ def test_evidence_adds_up_to_trackevals_counts():
             total = np.sum(evidence["cohorts"], axis=0)
             np.testing.assert_allclose(total, Counts.from_trackeval(expected).values, atol=1e-3)
             assert sum(one[0] == other[0] for one, other in pairwise(evidence["spans"])) == expected["IDSW"]
+            for runs, field in ((evidence["misses"], "CLR_FN"), (evidence["strays"], "CLR_FP")):
+                assert sum(run[3] for run in runs) == expected[field]
 
 
 def test_spans_give_the_frames_around_a_switch():
@@ -74,6 +76,15 @@ def test_spans_give_the_frames_around_a_switch():
     tracks = BoxTable.from_rows(5, [0, 1, 3, 4], box * 4, ids=[1, 1, 2, 2])
     evidence = gather_evidence(prepare(Sequence("s", 5, truth_source=truth), tracks))["object"]
     assert evidence["spans"] == [[7, 0, 1, 1], [7, 3, 4, 2]]
+    assert (evidence["misses"], evidence["strays"], evidence["longest_stray"]) == ([[7, 2, 2, 1]], [], None)
+
+
+def test_a_match_ends_a_run_of_strays():
+    box = [[0, 0, 10, 10]]
+    truth, tracks = BoxTable.from_rows(9, [2], box, ids=7), BoxTable.from_rows(9, range(9), box * 9, ids=4)
+    evidence = gather_evidence(prepare(Sequence("s", 9, truth_source=truth), tracks))["object"]
+    assert evidence["strays"] == [[4, 0, 1, 2], [4, 3, 8, 6]]
+    assert evidence["longest_stray"] == {"id": 4, "boxes": [[frame, 0, 0, 10, 10] for frame in (3, 4, 6, 8)]}
 
 
 @pytest.mark.parametrize(
