@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from mottrack.data.boxes import BoxTable
 from mottrack.data.sequence import Sequence
-from mottrack.engine.formula import Formula
+from mottrack.engine.compiler.formula import Formula
+from mottrack.engine.compiler.trace import Call
 from mottrack.engine.kernels.operations import Op
-from mottrack.engine.tracing import Call
 from mottrack.engine.tracker import RecipeTracker
 from mottrack.plugin.options import read_options
 from mottrack.scoring.matcher_kernels import best_pairs, box_pairs

@@ -1,5 +1,7 @@
 """The tracking engine, and the parts that recipes and costs are written with. Importing these needs no numba."""
 
+from mottrack.engine.extension import Extension, for_each
+from mottrack.engine.kernels.layout import Array, Record
 from mottrack.engine.lifecycle import Lifecycle, confirm_by_hits, show_by_streak
 from mottrack.engine.motion import (
     BOOSTTRACK_MOTION,
@@ -8,14 +10,16 @@ from mottrack.engine.motion import (
     NO_MOTION,
     SORT_MOTION,
     Motion,
+    MotionModel,
     Noise,
 )
 from mottrack.engine.network import Network
-from mottrack.engine.pairs import Detections, Pairs, Tracks, Values
+from mottrack.engine.pairs import FrameDetections, Pairs, Tracks, Values
 from mottrack.engine.recipe import FALSE_ACCEPT_RATE, Boost, Memory, Recipe, Stage, declare_cost
 
 __all__ = [
-    "BOOSTTRACK_MOTION", "BOTSORT_MOTION", "DEEPSORT_MOTION", "FALSE_ACCEPT_RATE", "NO_MOTION", "SORT_MOTION", "Boost",
-    "Detections", "Lifecycle", "Memory", "Motion", "Network", "Noise", "Pairs", "Recipe", "Stage", "Tracks", "Values",
-    "confirm_by_hits", "declare_cost", "show_by_streak",
+    "BOOSTTRACK_MOTION", "BOTSORT_MOTION", "DEEPSORT_MOTION", "FALSE_ACCEPT_RATE", "NO_MOTION", "SORT_MOTION", "Array",
+    "Boost", "Extension", "FrameDetections", "Lifecycle", "Memory", "Motion", "MotionModel", "Network", "Noise",
+    "Pairs", "Recipe", "Record", "Stage", "Tracks", "Values", "confirm_by_hits", "declare_cost", "for_each",
+    "show_by_streak",
 ]  # fmt: skip

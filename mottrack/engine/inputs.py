@@ -1,11 +1,13 @@
 """Checks and converts what callers pass to a tracker."""
 
+import math
+from collections.abc import Sized
 from typing import Any
 
 import numpy as np
 
+from mottrack.data.boxes import find_bad_box
 from mottrack.engine.kernels.layout import NO_FRAMES, Array
-from mottrack.engine.kernels.lifecycle import MAX_COORDINATE
 from mottrack.errors import InputError
 
 
@@ -60,9 +62,30 @@ def as_warps(values: Any, count: int) -> Array:
     return warps.reshape(count, 2, 3)
 
 
+def as_times(values: Any, count: int, latest: float) -> Array:
+    times = as_column(values, np.float64, count, "times")
+    for time in times.tolist():
+        if not latest <= time < math.inf or time == -math.inf:
+            before = f"; the one before it is {latest}" if math.isfinite(latest) else ""
+            raise InputError(f"A time is a finite number of seconds, and never decreases. One is {time}{before}.")
+        latest = time
+    return times
+
+
+def as_numbers(values: Any, count: int, shape: tuple[int, ...], name: str) -> Array:
+    numbers = as_array(values, np.float64, name)
+    if numbers.shape != (count, *shape):
+        raise InputError(f"{name} must have the shape {(count, *shape)}, one row for each box; got {numbers.shape}.")
+    return numbers
+
+
+def as_objects(values: Any, count: int, name: str) -> Array:
+    if not isinstance(values, Sized) or len(values) != count:
+        raise InputError(f"{name} must be a list of {count} items, one for each box.")
+    return np.fromiter(values, object, count)  # type: ignore[call-overload]
+
+
 def describe_bad_row(box: Array, score: float) -> str:
-    if not (np.abs(box) <= MAX_COORDINATE).all():
-        return f"the box {box.tolist()} is not finite, or lies beyond {MAX_COORDINATE:.0e} pixels"
-    if box[2] < box[0] or box[3] < box[1]:
-        return f"the box {box.tolist()} has swapped corners; boxes are x1, y1, x2, y2, not x, y, width, height"
+    if bad := find_bad_box(box[None]):
+        return bad.problem
     return "the embedding is not finite" if np.isfinite(score) else f"the score is {score}"

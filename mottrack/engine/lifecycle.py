@@ -40,7 +40,7 @@ def confirm_by_hits(
     """
 
     def keep(track: Tracks) -> Values:
-        alive = (track.misses == 0) | (track.confirmed & track.lost_at_most(lost_seconds))
+        alive = ((track.misses == 0) | track.confirmed) & track.lost_at_most(lost_seconds)
         return alive if duplicate_iou is None else alive & (track.duplicate_iou <= duplicate_iou)
 
     return Lifecycle(

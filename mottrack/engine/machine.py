@@ -1,28 +1,42 @@
 """Runs a program: owns the state, and serves the kernel whenever it pauses."""
 
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import lap
 import numpy as np
 
-from mottrack.engine.assembler import Assembler
-from mottrack.engine.formula import Formula
-from mottrack.engine.kernels.layout import MAX_PAIRS, NO_FRAMES, SCENE, Array, empty_state
+from mottrack.engine.compiler.assemble import Assembler, Program
+from mottrack.engine.compiler.formula import Formula
+from mottrack.engine.kernels import assignment, step
+from mottrack.engine.kernels.jit import entry_point
+from mottrack.engine.kernels.layout import (
+    DETECTION,
+    DETECTION_WORDS,
+    MAX_PAIRS,
+    NO_FRAMES,
+    OBJECT,
+    SCENE,
+    TRACK,
+    TRACK_WORDS,
+    Array,
+    Record,
+    State,
+    first_state,
+)
 from mottrack.engine.kernels.operations import Op, Pause
-from mottrack.engine.kernels.step import entry_points
-from mottrack.engine.live import Live
-from mottrack.engine.pairs import locate
-from mottrack.engine.program import Program
+from mottrack.engine.pairs import Box, FrameDetections, Scene, Tracks, locate
 from mottrack.errors import InputError, MottrackError, PluginError
 
 MAX_BOXES = 100_000  # tracks plus detections in one frame
-FIRST_APPEARANCE_LIMIT = 0.2  # DeepSORT's, until two objects have been seen together
 
-_STEP, _CURSOR, _SHOWN, _DETAIL, _PAIRS, _CONTESTED, _TRACKS, _DETECTIONS = (
+_STEP, _CURSOR, _SHOWN, _DETAIL, _PAIRS, _CONTESTED, _TRACKS, _DETECTIONS, _UPDATES = (
     locate(SCENE, name)[0]
-    for name in ("step", "cursor", "shown", "detail", "pairs", "contested", "tracks", "detections")
+    for name in ("step", "cursor", "shown", "detail", "pairs", "contested", "tracks", "detections", "updates")
 )
+_TIME, _ = locate(SCENE, "time")
 _DONE = int(Pause.DONE)
+_kernels: list[Callable[..., Any]] = []
 
 
 class BadRow(Exception):
@@ -30,61 +44,101 @@ class BadRow(Exception):
 
 
 class Machine:
-    def __init__(self, program: Program) -> None:
+    """One tracker's memory, and the kernel that works on it.
+
+    Attributes:
+        objects: For each column of Python objects, those that the records refer to.
+    """
+
+    def __init__(self, program: Program, state: State | None = None) -> None:
         self.program = program
-        memory = program.memory
-        self.state = empty_state(program.registers, memory.gallery if memory else 1)._replace(
-            settings=program.settings, networks=program.networks
+        gallery = program.memory.gallery if program.memory else 1
+        self._adopt(state or first_state(*program.blanks, program.networks, program.registers, gallery))
+        self.objects = {name: np.zeros(0, object) for name, shape in program.columns.items() if shape is object}
+        self._probes: dict[int, tuple[Formula, Assembler, Array, int]] = {}
+        self._counters = self.state.scene[0].data  # a memoryview reads far faster than a record
+        self._seconds = self.state.scene[0].view(np.float64).data
+        if not _kernels:
+            spaced = (np.zeros(4, record)[::2] for record in (TRACK, DETECTION))  # for records any distance apart
+            _kernels.append(entry_point(step.advance, (program.instructions, self.state, NO_FRAMES, *spaced)))
+            _kernels.append(entry_point(assignment.contested_blocks, (self.state.pairs, 0, 0), allocates=True))
+        self._advance, self._contested_blocks = _kernels
+
+    def _adopt(self, state: State) -> None:
+        self.state = state
+        self._core = (
+            state.tracks[:, :TRACK_WORDS].view(TRACK)[:, 0],
+            state.detections[:, :DETECTION_WORDS].view(DETECTION)[:, 0],
         )
-        self.state.scene["appearance_limit"] = (
-            FIRST_APPEARANCE_LIMIT if not memory or memory.limit is None else memory.limit
-        )
-        self._probes: dict[int, tuple[Formula, Array, int, int]] = {}
-        self._attach()
-
-    def _attach(self) -> None:
-        self._advance, self._contested_blocks = entry_points()
-        self._counters = self.state.scene.view(np.int64).data  # a memoryview reads far faster than a record
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {"program": self.program, "state": self.state, "_probes": {}}
-
-    def __setstate__(self, values: dict[str, Any]) -> None:
-        vars(self).update(values)
-        self._attach()
 
     @property
     def cursor(self) -> int:
         """The frame of the current input that is being tracked."""
         return self._counters[_CURSOR]
 
+    @property
+    def frame(self) -> int:
+        """The same frame, counted from 1 at the tracker's first."""
+        return self._counters[_UPDATES] + 1
+
+    @property
+    def time(self) -> float:
+        """The latest time that was given, or -inf."""
+        return self._seconds[_TIME]
+
+    @property
+    def scene(self) -> Record:
+        return self.state.scene.view(self.program.blanks.scene.dtype)[0, 0]
+
+    @property
+    def tracks(self) -> Array:
+        """The records of the live tracks: a view, with the extensions' fields."""
+        return self.state.tracks.view(self.program.blanks.track.dtype)[: self._counters[_TRACKS], 0]
+
+    @property
+    def detections(self) -> Array:
+        return self.state.detections.view(self.program.blanks.detection.dtype)[: self._counters[_DETECTIONS], 0]
+
+    def field(self, records: Array, name: str, rows: Array) -> Array:
+        """A copy of one field of these rows of `records`, with Python objects in place of their indexes."""
+        values = records[name][rows]
+        return self.objects[name][values["index"]] if values.dtype == OBJECT else values
+
+    def hold(self, name: str, given: Array) -> Array:
+        """Keep a column of Python objects, and let go of those that no track has. Returns their indexes."""
+        indexes = self.tracks[name]["index"]
+        self.objects[name] = np.concatenate([self.objects[name][indexes], given])
+        indexes[:] = np.arange(len(indexes))
+        return np.arange(len(given)) + len(indexes)
+
     def run(self, frames: tuple[Array, ...]) -> int:
         """Track `frames`, a `layout.Frames` of exactly its types. Returns the number of rows in the state's output."""
         counters = self._counters
         counters[_STEP] = counters[_CURSOR] = counters[_SHOWN] = 0
-        while (pause := self._advance(self.program.instructions, self.state, frames)) != _DONE:
-            if pause == Pause.CONTESTED:
-                self._solve_contested()
-            elif pause == Pause.CALL:
-                self._call()
-            elif pause == Pause.MORE_ROOM:
-                self._make_room(counters[_DETAIL], counters[_SHOWN])
-            elif pause == Pause.MORE_PAIRS:
-                self._make_room_for_pairs(counters[_DETAIL])
-            elif pause == Pause.BAD_ROW:
-                raise BadRow(counters[_DETAIL])
-            else:
-                name, _ = self.program.notes[counters[_STEP]]
-                raise PluginError(f"The {name} gave NaN or -inf. Use inf to forbid a pair.")
+        try:
+            while (pause := self._advance(self.program.instructions, self.state, frames, *self._core)) != _DONE:
+                if pause == Pause.CONTESTED:
+                    self._solve_contested()
+                elif pause == Pause.MORE_ROOM:
+                    self._make_room(counters[_DETAIL], counters[_SHOWN])
+                elif pause == Pause.MORE_PAIRS:
+                    self._make_room_for_pairs(counters[_DETAIL])
+                elif pause == Pause.BAD_ROW:
+                    raise BadRow(counters[_DETAIL])
+                else:
+                    self._serve_plugin(pause, self.program.instructions, self.program.notes, self.state.registers)
+        except (InputError, PluginError) as error:
+            error.args = (f"Frame {self.frame}: {error}",)
+            raise
         return counters[_SHOWN]
 
     def _solve_contested(self) -> None:
         counters, pairs = self._counters, self.state.pairs
         sizes, costs, sources = self._contested_blocks(
-            pairs, counters[_CONTESTED], counters[_TRACKS], counters[_DETECTIONS]
+            pairs[: counters[_CONTESTED]], counters[_TRACKS], counters[_DETECTIONS]
         )
         if not len(sizes):
-            raise InputError(f"A frame has over {MAX_PAIRS**0.5:,.0f} boxes that contest each other's tracks.")
+            raise InputError(f"There are over {MAX_PAIRS**0.5:,.0f} boxes that contest each other's tracks.")
         cells, start = [], 0
         for size in sizes.tolist():
             columns, _ = lap.lapjv(costs[start : start + size * size].reshape(size, size), return_cost=False)
@@ -93,43 +147,52 @@ class Machine:
         chosen = sources[cells]
         pairs["chosen"][chosen[chosen >= 0]] = 1
 
-    def _call(self) -> None:
+    def _serve_plugin(self, pause: int, instructions: Array, notes: Mapping[int, Any], registers: Array) -> None:
         at, count = self._counters[_STEP], self._counters[_PAIRS]
-        call, inputs = self.program.notes[at]
-        given = self.state.registers[inputs, :count].T if call.subject is None else Live(call.subject, self, count)
-        try:
-            values = np.asarray(call.function(given), np.float64)
-        except MottrackError:
-            raise
-        except Exception as error:
-            raise PluginError(f"The {call.name} failed: {type(error).__name__}: {error}") from error
-        if values.shape != (count,):
-            raise PluginError(f"The {call.name} must give one value for each of {count} entries, not {values.shape}.")
-        self.state.registers[self.program.instructions["out"][at], :count] = values
+        (note, inputs), out = notes[at], registers[instructions["out"][at], :count]
+        if pause == Pause.BAD_COST:
+            raise PluginError(f"The {note} gave NaN or -inf. Use inf to forbid a pair.")
+        if pause == Pause.FAILED:
+            raise PluginError(f"The {note.name} raised an exception. Set MOTTRACK_COMPILE=0 to see where.")
+        if pause == Pause.RUN:
+            arrays = self.tracks, self.detections, self.state.scene.view(self.scene.dtype)[0], self.state.pairs[:count]
+            tracks, detections, (scene,), listed = (array.view(np.recarray) for array in arrays)
+            with np.errstate(all="ignore"):  # as in compiled code
+                _call(note, tracks, detections, scene, listed, out)
+        else:
+            values = _call(note, registers[inputs, :count].T if note.subject is None else Live(note.subject, self))
+            if values.shape != (count,):
+                wanted = f"one value for each of {count} entries"
+                raise PluginError(f"The {note.name} must give {wanted}, not {values.shape}.")
+            out[:] = values
         self._counters[_STEP] = at + 1
+
+    def listed(self) -> Array:
+        """The pairs, tracks or detections that the current rule runs over."""
+        return self.state.pairs[: self._counters[_PAIRS]]
 
     def evaluate(self, value: Formula) -> Array:
         """The values of a formula over the current list, during a pause."""
         probe = self._probes.get(id(value))
         if probe is None:
-            code = Assembler()
+            code = Assembler(self.program.blanks)
             register = code.compute(value)
             code.step(Op.HALT)
             if len(self._probes) > 1000:  # a rule may build new formulas on every call
                 self._probes.clear()
-            probe = self._probes[id(value)] = value, code.instructions(), register, code.registers
-        _, instructions, register, register_count = probe
+            probe = self._probes[id(value)] = value, code, code.instructions(), register
+        _, code, instructions, register = probe
         counters = self._counters
         at, counters[_STEP] = counters[_STEP], 0
-        registers = np.empty((register_count, counters[_PAIRS]))
-        self._advance(instructions, (*self.state[:-1], registers), NO_FRAMES)
+        registers = np.empty((code.registers, counters[_PAIRS]))
+        while (pause := self._advance(instructions, (*self.state[:-1], registers), NO_FRAMES, *self._core)) != _DONE:
+            self._serve_plugin(pause, instructions, code.notes, registers)
         counters[_STEP] = at
         return registers[register] if value.dtype is float else registers[register].astype(value.dtype)
 
     def set_embedding_size(self, size: int) -> None:
-        """Forget all appearance, and from now on hold vectors of this size."""
+        """Hold vectors of this size, while no track remembers any."""
         state = self.state
-        state.tracks["remembered"] = 0
         self.state = state._replace(
             vectors=np.zeros((len(state.vectors), size), np.float32),
             memory=np.zeros((*state.memory.shape[:2], size), np.float32),
@@ -137,21 +200,21 @@ class Machine:
 
     def _make_room(self, boxes: int, shown: int) -> None:
         if boxes > MAX_BOXES:
-            raise InputError(f"A frame has {boxes:,} boxes and tracks; the limit is {MAX_BOXES:,}.")
+            raise InputError(f"There are {boxes:,} boxes and tracks; the limit is {MAX_BOXES:,}.")
         state = self.state
         if boxes >= len(state.tracks):
             size, names = boxes + boxes // 2 + 16, ("tracks", "detections", "edges", "vectors")
             memory = np.zeros((size, *state.memory.shape[1:]), np.float32)
-            filled = state.tracks["remembered"].max(initial=0)  # pages that stay untouched take no memory
+            filled = self.tracks["remembered"].max(initial=0)  # pages that stay untouched take no memory
             memory[: len(state.memory), :filled] = state.memory[:, :filled]
-            self.state = state._replace(memory=memory, **{name: _grown(getattr(state, name), size) for name in names})
-            self.state.tracks["slot"][len(state.tracks) :] = np.arange(len(state.tracks), size)
+            self._adopt(state._replace(memory=memory, **{name: _grown(getattr(state, name), size) for name in names}))
+            self._core[0]["slot"][len(state.tracks) :] = np.arange(len(state.tracks), size)
             self._make_room_for_pairs(size)
         if shown + boxes > len(state.shown_floats):
             size = 2 * (shown + boxes)
-            self.state = self.state._replace(
-                shown_integers=_grown(state.shown_integers, size), shown_floats=_grown(state.shown_floats, size)
-            )
+            integers, floats = np.empty((size, 4), np.int64), np.empty((size, 5))
+            integers[:shown], floats[:shown] = state.shown_integers[:shown], state.shown_floats[:shown]
+            self.state = self.state._replace(shown_integers=integers, shown_floats=floats)
 
     def _make_room_for_pairs(self, count: int) -> None:
         if count > MAX_PAIRS:
@@ -164,6 +227,86 @@ class Machine:
 
 
 def _grown(array: Array, size: int) -> Array:
-    larger = np.zeros((size, *array.shape[1:]), array.dtype)
-    larger[: len(array)] = array
-    return larger
+    """The array, lengthened with copies of its last row, which is blank."""
+    return np.concatenate([array, array[-1:].repeat(size - len(array), axis=0)])
+
+
+def _call(plugin: Any, *arguments: Any) -> Array:
+    try:
+        return np.asarray(plugin.function(*arguments), np.float64)
+    except MottrackError:
+        raise
+    except Exception as error:
+        raise PluginError(f"The {plugin.name} failed: {type(error).__name__}: {error}") from error
+
+
+class Live:
+    """Real arrays for a rule that is not compiled: each attribute of its subject, computed afresh."""
+
+    def __init__(self, symbol: Any, machine: Machine) -> None:
+        self.symbol, self._machine = symbol, machine
+
+    def __len__(self) -> int:
+        return len(self._machine.listed())
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in getattr(self.symbol, "added_fields", ()):
+            return self.realise(getattr(self.symbol, name))
+        if isinstance(self.symbol, Scene):
+            value = self._machine.scene[name]
+            return np.broadcast_to(value, (len(self), *value.shape))
+        return self._field("track" if isinstance(self.symbol, Tracks) else "detection", name)
+
+    def _field(self, side: str, name: str) -> Array:
+        machine = self._machine
+        return machine.field(machine.tracks if side == "track" else machine.detections, name, self._owners(side))
+
+    def realise(self, value: Any) -> Any:
+        if isinstance(value, Formula):
+            if value.operation is Op.COSINE_DISTANCE:
+                self._require_memory()
+            return self._machine.evaluate(value)
+        if isinstance(value, Box | Scene):
+            return Live(value, self._machine)
+        if isinstance(value, tuple):
+            return tuple(map(self.realise, value))
+        return (lambda *args, **options: self.realise(value(*args, **options))) if callable(value) else value
+
+    def _require_memory(self) -> None:
+        if self._machine.program.memory is None:
+            raise TypeError("it reads appearance, so decorate it with @declare_cost(appearance=True)")
+
+    def _owners(self, side: str) -> Array:
+        return self._machine.listed()[side]
+
+    @property
+    def boxes(self) -> Array:
+        """(N, 4) x1, y1, x2, y2."""
+        first, state = self.symbol.x1, self._machine.state
+        if first.operation is Op.SCENE:
+            return np.stack((self.x1, self.y1, self.x2, self.y2), axis=1)
+        side, words = ("track", state.tracks) if first.operation is Op.TRACK else ("detection", state.detections)
+        return words.view(np.float64)[:, first.a : first.a + 4].take(self._owners(side), axis=0)
+
+    @property
+    def embedding(self) -> Array:
+        """(N, E) A detection's embedding, or the newest in a track's memory; zeros when there is none."""
+        self._require_memory()
+        state = self._machine.state
+        if isinstance(self.symbol, FrameDetections):
+            vectors = state.vectors[self._owners("detection")]
+        else:
+            newest = (self._field("track", "remembered") - 1) % state.memory.shape[1]
+            vectors = state.memory[self._field("track", "slot"), newest]
+        return vectors * self.has_appearance[:, None]
+
+    def total(self, values: Array, per: str) -> Array:
+        return np.bincount(self._owners(per), values)[self._owners(per)]
+
+    def rival(self, values: Array, per: str, floor: float = 0.0) -> Array:
+        owners = self._owners(per)
+        order = np.lexsort((-values, owners))
+        first = np.searchsorted(owners[order], owners)
+        rival = first + (order[first] == np.arange(len(values)))
+        found = np.append(owners[order], -1)[rival] == owners
+        return np.where(found, np.maximum(np.append(values[order], floor)[rival], floor), floor)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mottrack.engine.formula import Formula, formula
+from mottrack.engine.compiler.formula import Formula, formula
 from mottrack.engine.kernels.layout import NETWORK, NETWORK_INPUTS
 from mottrack.engine.kernels.operations import Op
 

@@ -1,17 +1,17 @@
 """What costs and rules can read. Each attribute is an array with one value per pair, track or detection."""
 
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 
-from mottrack.engine.columns import Columns
-from mottrack.engine.formula import Formula
+from mottrack.engine.compiler.formula import Columns, Formula
 from mottrack.engine.kernels import layout
 from mottrack.engine.kernels.operations import Op
+from mottrack.errors import PluginError
 
 Values = Any  # a numpy array, or the `Formula` that stands in for one
-_RECORDS = {Op.TRACK: layout.TRACK, Op.DETECTION: layout.DETECTION, Op.SCENE: layout.SCENE, Op.LEARNED: layout.SCENE}
+_RECORDS = {Op.TRACK: layout.TRACK, Op.DETECTION: layout.DETECTION, Op.SCENE: layout.SCENE}
 
 
 @cache
@@ -28,8 +28,8 @@ def locate(record: np.dtype[Any], path: str) -> tuple[int, bool]:
     return offset // 8, record.kind == "i"
 
 
-def _read(source: Op, path: str, flag: bool = False) -> Values:
-    column, integer = locate(_RECORDS[source], path)
+def _read(source: Op, path: str, flag: bool = False, record: np.dtype[Any] | None = None) -> Values:
+    column, integer = locate(record or _RECORDS[source], path)
     return Formula(source, a=column, b=integer, dtype=bool if flag else int if integer else float, note=path)
 
 
@@ -49,42 +49,62 @@ class Box:
         self.area = self.width * self.height
 
 
-class Scene:
+class Extended:
+    """Offers the fields that extensions add to a record as attributes."""
+
+    def _extend(self, source: Op, record: np.dtype[Any]) -> None:
+        self._source, self._record = source, record
+        self.added_fields = record.names[len(_RECORDS[source]) :]  # type: ignore[index]
+        for name in self.added_fields:
+            if name in dir(self):
+                raise PluginError(f"An extension's field cannot be named {name!r}: the engine has one of that name.")
+
+    def __getattr__(self, name: str) -> Values:
+        if name not in vars(self).get("added_fields", ()):
+            raise AttributeError(f"neither the engine nor the recipe's extensions give {type(self).__name__} {name!r}")
+        field = self._record[name]
+        if field.base not in (np.float64, np.int64) or field.ndim > 1:
+            raise TypeError(f"{name} is neither a number nor a row of numbers; read it in a for_each function")
+        if field.ndim:
+            return Columns(_read(self._source, f"{name}.{at}", record=self._record) for at in range(field.shape[0]))
+        return _read(self._source, name, record=self._record)
+
+
+class Scene(Extended):
     """What the tracker knows of the video so far; the same for every entry."""
 
-    def __init__(self, fps: float) -> None:
+    def __init__(self, fps: float, record: np.dtype[Any]) -> None:
         self.fps = fps
-        self.frame = _read(Op.SCENE, "frame")  # counted from 0
+        self.frame = _read(Op.SCENE, "frame")  # counted from 0, and again after a cut
+        self.elapsed = _read(Op.SCENE, "elapsed")  # frames since the previous update; 1 unless times are given
         self.extent = Box(Op.SCENE, "extent")  # around all boxes seen
-        self.mean_fit = _read(Op.SCENE, "mean_fit")  # the average of `Detections.reliability`
         self.appearance_limit = _read(Op.SCENE, "appearance_limit")  # a cosine distance; see `Memory`
         # Half the Euclidean distance from a track's memory to its own next box, and to another object's.
         self.same_mean, self.same_variance = _read(Op.SCENE, "same.mean"), _read(Op.SCENE, "same.variance")
         self.other_mean, self.other_variance = _read(Op.SCENE, "other.mean"), _read(Op.SCENE, "other.variance")
         self.other_count = _read(Op.SCENE, "other.count")
+        self._extend(Op.SCENE, record)
 
 
-class Detections(Box):
-    def __init__(self, scene: Scene) -> None:
+class FrameDetections(Box, Extended):
+    def __init__(self, scene: Scene, record: np.dtype[Any]) -> None:
         super().__init__(Op.DETECTION, "box")
         self.scene = scene
         self.row = _read(Op.DETECTION, "row")
         self.score = _read(Op.DETECTION, "score")
         self.label = _read(Op.DETECTION, "label")
         self.has_appearance = _read(Op.DETECTION, "has_appearance", flag=True)
-        self.probability = _read(Op.DETECTION, "probability")  # the score, or its sigmoid if scores leave 0 to 1
         self.gain = _read(Op.DETECTION, "gain")  # limit - cost of its match; for rules that follow the stages
-        self.rank = _read(Op.DETECTION, "rank")  # the share of recent scores that are lower
-        self.reliability = _read(Op.DETECTION, "reliability")  # the mean IoU of boxes of this rank with their tracks
         self.stronger_iou = _read(Op.DETECTION, "stronger_iou")  # with any detection of a higher score
         self.matched_iou = _read(Op.DETECTION, "matched_iou")  # with any matched detection; for birth rules
         self.affinity = _read(Op.DETECTION, "affinity")  # see `Boost`
+        self._extend(Op.DETECTION, record)
 
 
-class Tracks(Box):
+class Tracks(Box, Extended):
     """While stages run, the box is the prediction for this frame; in `Lifecycle` rules it has been corrected."""
 
-    def __init__(self, scene: Scene) -> None:
+    def __init__(self, scene: Scene, record: np.dtype[Any]) -> None:
         super().__init__(Op.TRACK, "box")
         self.scene = scene
         self.last = Box(Op.TRACK, "last")  # the last detection matched
@@ -99,35 +119,35 @@ class Tracks(Box):
         self.hits = _read(Op.TRACK, "hits")  # matches, the birth included
         self.streak = _read(Op.TRACK, "streak")  # matches in a row, the birth not included
         self.misses = _read(Op.TRACK, "misses")  # frames since the last match
-        self.hit_rate = _read(Op.TRACK, "hit_rate")
+        self.lost_frames = _read(Op.TRACK, "lost_frames")  # the same as a length of time: dropped frames count too
         self.score, self.previous_score = _read(Op.TRACK, "score"), _read(Op.TRACK, "previous_score")
         self.predicted_score = _read(Op.TRACK, "axes.4.value")  # when `Motion` has a fifth axis
         self.velocity_x, self.velocity_y = _read(Op.TRACK, "axes.0.velocity"), _read(Op.TRACK, "axes.1.velocity")
         self.spread = tuple(_read(Op.TRACK, f"axes.{axis}.spread") for axis in range(4))  # innovation variances
-        # Of the last match, then averaged over about ten: limit - cost, and IoU with the prediction.
-        self.gain, self.mean_gain = _read(Op.TRACK, "gain"), _read(Op.TRACK, "mean_gain")
-        self.fit, self.mean_fit = _read(Op.TRACK, "fit"), _read(Op.TRACK, "mean_fit")
-        self.class_fit = _read(Op.LEARNED, "kind.0.fit")  # the usual fit in its class, when `Motion` is adaptive
-        self.reliability, self.mean_reliability = _read(Op.TRACK, "reliability"), _read(Op.TRACK, "mean_reliability")
-        self.probability, self.mean_probability = _read(Op.TRACK, "probability"), _read(Op.TRACK, "mean_probability")
-        self.mean_rank = _read(Op.TRACK, "mean_rank")
         # Against the confirmed tracks that were matched when the latest frame ended.
         self.occluded = _read(Op.TRACK, "occluded")  # the largest share of the box that a nearer one covers
         self.matched_iou = _read(Op.TRACK, "matched_iou")
         self.duplicate_iou = _read(Op.TRACK, "duplicate_iou")  # with an older track, one of the two being lost
+        self._extend(Op.TRACK, record)
 
     def lost_at_most(self, seconds: float) -> Values:
-        """Whether the misses fit in this time. Any positive time allows one miss."""
-        return self.misses <= (max(1.0, float(np.round(seconds * self.scene.fps))) if seconds > 0 else 0)
+        """Whether the time since the last match fits in `seconds`. Any positive time allows one miss."""
+        frames = float(np.round(seconds * self.scene.fps))
+        if frames > 1:
+            return self.lost_frames <= frames
+        # So short a life is meant as a number of misses, and one dropped frame must not end every track.
+        return (self.misses <= int(seconds > 0)) & (self.lost_frames <= max(self.scene.fps, 1.0))
 
 
 class Pairs:
     """Candidate matches between a track and a detection of the same class."""
 
-    def __init__(self, form: int, fps: float) -> None:
+    def __init__(
+        self, form: int, fps: float, scene: np.dtype[Any], track: np.dtype[Any], detection: np.dtype[Any]
+    ) -> None:
         self._form = form
-        self.scene = Scene(fps)
-        self.track, self.detection = Tracks(self.scene), Detections(self.scene)
+        self.scene = Scene(fps, scene)
+        self.track, self.detection = Tracks(self.scene, track), FrameDetections(self.scene, detection)
         self.iou = self.buffered_iou(0.0)
         self.last_iou: Values = Formula(Op.IOU, b=1)  # with the track's last detection
         self.cosine_distance: Values = Formula(Op.COSINE_DISTANCE)  # to the track's memory; 1 without appearance
@@ -186,4 +206,4 @@ class Pairs:
         return Formula(Op.RIVAL, values, b=("detection", "track").index(per), x=floor)
 
 
-symbolic_pairs = cache(Pairs)
+symbolic_pairs = lru_cache(Pairs)

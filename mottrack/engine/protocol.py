@@ -34,6 +34,7 @@ class Tracker(Protocol):
     Three attributes are optional:
 
     - ``needs``: inputs it cannot run without, of ``"embeddings"``, ``"warp"``, ``"image"`` and ``"public"``.
+      It may also name ``"time"``, ``"cut"`` and columns of the detections' ``extra``.
       Each arrives as the keyword argument of that name. ``"own_boxes"`` says that it ignores detections.
     - ``accepts``: inputs that it uses when they are at hand.
     - ``counts``: a dict of event counts for the run record, such as ``births_admitted`` and ``births_refused``.

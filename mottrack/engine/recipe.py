@@ -2,22 +2,27 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Self, TypeVar
+from functools import partial
+from typing import Any, Literal, Self
 
+from mottrack.engine.extension import Extension
+from mottrack.engine.kernels.layout import Function
 from mottrack.engine.lifecycle import Lifecycle, TrackRule, confirm_by_hits
-from mottrack.engine.motion import BOTSORT_MOTION, Motion
-from mottrack.engine.pairs import Detections, Pairs, Values
-from mottrack.engine.tracing import declared
+from mottrack.engine.motion import BOTSORT_MOTION, Motion, MotionModel
+from mottrack.engine.pairs import FrameDetections, Pairs, Values
 
 PairRule = Callable[[Pairs], Values]
-DetectionRule = Callable[[Detections], Values]
-Function = TypeVar("Function", bound=Callable[..., Any])
+DetectionRule = Callable[[FrameDetections], Values]
 
 FALSE_ACCEPT_RATE = 0.1
 
 
 def declare_cost(
-    *, limit: float | Callable[..., Values] | None = None, disjoint: float | None = None, appearance: bool = False
+    *,
+    limit: float | Callable[..., Values] | None = None,
+    disjoint: float | None = None,
+    appearance: bool = False,
+    extensions: tuple[Extension, ...] = (),
 ) -> Callable[[Function], Function]:
     """Say more about a cost function.
 
@@ -26,13 +31,19 @@ def declare_cost(
         disjoint: A value that it never goes below for boxes that do not overlap. Lets the engine skip such pairs.
             It works this out itself for a compiled cost that is built on ``pairs.iou`` and its relatives.
         appearance: It cannot work without embeddings.
+        extensions: Those whose fields it reads. Any recipe that is given this cost gets them.
     """
 
     def decorate(function: Function) -> Function:
-        vars(function).update(limit=limit, disjoint=disjoint, appearance=appearance)
+        vars(function).update(limit=limit, disjoint=disjoint, appearance=appearance, extensions=extensions)
         return function
 
     return decorate
+
+
+def declared(function: Any, attribute: str) -> Any:
+    """What `declare_cost` said of a function, or None."""
+    return getattr(function.func if isinstance(function, partial) else function, attribute, None)
 
 
 @dataclass(frozen=True)
@@ -107,11 +118,12 @@ class Recipe:
     """Each frame: predict, boost, run the stages, update, start tracks where `birth` holds, apply the lifecycle."""
 
     stages: tuple[Stage, ...]
-    motion: Motion = BOTSORT_MOTION
+    motion: Motion | MotionModel = BOTSORT_MOTION
     birth: DetectionRule | None = None
     lifecycle: Lifecycle = field(default_factory=confirm_by_hits)
     memory: Memory | None = None
     boosts: tuple[Boost, ...] = ()
+    extensions: tuple[Extension, ...] = ()
 
     def with_cost(self, terms: tuple[Term, ...]) -> Self:
         """Give the first stage another cost. Its gate stays; its acceptance test, made for the old cost, goes."""

@@ -10,8 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mottrack.engine.protocol import BirthFilter, Tracker
-from mottrack.engine.recipe import Recipe, Term
-from mottrack.engine.tracing import declared
+from mottrack.engine.recipe import Recipe, Term, declared
 from mottrack.errors import InputError, PluginError, suggest
 from mottrack.plugin.component import Choice
 from mottrack.plugin.registry import Registry, load_registry

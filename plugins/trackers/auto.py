@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 
 from mottrack import Range
-from mottrack.engine import Detections, Lifecycle, Memory, Motion, Network, Noise, Pairs, Recipe, Stage, Values
+from mottrack.engine import FrameDetections, Lifecycle, Memory, Motion, Network, Noise, Pairs, Recipe, Stage, Values
 from mottrack.engine.lifecycle import TrackRule
 from mottrack.engine.recipe import PairRule
 from mottrack_plugins.trackers import options
@@ -62,7 +62,7 @@ def _plausible(pairs: Pairs) -> Values:
     return ((pairs.iou > 0.05) | (pairs.position_mahalanobis <= 12)) & (growth > 0.4) & (growth < 2.5)
 
 
-def _doubt(box: Detections) -> Values:
+def _doubt(box: FrameDetections) -> Values:
     """A box moves its track less when its score is poor, its match unsure, or a stronger box overlaps it."""
     return np.exp(
         1.7 * (0.8 - box.reliability) + 1.5 * (0.8 - box.gain) + 0.4 * (1 - box.probability) + box.stronger_iou

@@ -14,6 +14,6 @@ def appearance_evidence(pairs: Pairs, weight: float) -> Values:
     # 0 is the usual distance to a track's own next box, and 1 the usual distance to another object.
     place = (np.sqrt(pairs.cosine_distance / 2) - scene.same_mean) / np.maximum(span, 1e-6)
     # An object looks less like itself after a gap.
-    seconds = pairs.track.misses / scene.fps
+    seconds = pairs.track.lost_frames / scene.fps
     neutral = 0.5 + 0.2 * seconds / (seconds + 0.3)
     return np.where(pairs.has_appearance, np.clip(weight * trust * (neutral - place), -6, 5), 0.0)

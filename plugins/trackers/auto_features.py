@@ -15,7 +15,7 @@ def _history(track: Tracks) -> tuple[Values, ...]:
     fps = track.scene.fps
     return (
         track.misses == 0,
-        _squash(track.misses / fps, 0.3),
+        _squash(track.lost_frames / fps, 0.3),
         _squash(track.hits, 3),
         _squash(track.hits / fps, 1.5),
         track.hit_rate,
@@ -39,7 +39,7 @@ def _history(track: Tracks) -> tuple[Values, ...]:
 def pair_features(pairs: Pairs) -> tuple[Values, ...]:
     track, box = pairs.track, pairs.detection
     x, y, width, height = pairs.innovation
-    claim = pairs.iou * _squash(track.hits, 3) * (1 - _squash(track.misses / pairs.scene.fps, 1.0))
+    claim = pairs.iou * _squash(track.hits, 3) * (1 - _squash(track.lost_frames / pairs.scene.fps, 1.0))
     offer = pairs.iou * (box.reliability + box.probability) / 2
     return (
         *_history(track),

@@ -11,7 +11,7 @@ from typing import Annotated
 import numpy as np
 
 from mottrack import Range
-from mottrack.engine import BOOSTTRACK_MOTION, Boost, Detections, Pairs, Recipe, Stage, Values, show_by_streak
+from mottrack.engine import BOOSTTRACK_MOTION, Boost, FrameDetections, Pairs, Recipe, Stage, Values, show_by_streak
 from mottrack_plugins.trackers import options
 from mottrack_plugins.trackers.boosttrack_cues import closeness, confidence, likeness, may_reach, reaches, shape
 from mottrack_plugins.trackers.deepocsort import nearby, similarity, trusting_memory
@@ -33,7 +33,7 @@ def boosttrack(
         over_bar = alike > np.maximum(0.95 - 0.15 * pairs.track.misses / 20, 0.8)
         return np.maximum(0.65 * pairs.detection.score + 0.35 * alike**1.5, over_bar * min_score)
 
-    def lonely(box: Detections) -> Values:
+    def lonely(box: FrameDetections) -> Values:
         alone = (box.affinity == 0) & (box.stronger_iou <= 0.3) & (box.scene.frame > 0)
         return np.where(alone, np.maximum(box.score, min_score), box.score)
 

@@ -10,7 +10,7 @@ from typing import Annotated
 import numpy as np
 
 from mottrack import Range
-from mottrack.engine import Detections, Memory, Pairs, Recipe, Values
+from mottrack.engine import FrameDetections, Memory, Pairs, Recipe, Values
 from mottrack_plugins.trackers import options
 from mottrack_plugins.trackers.ocsort import ocsort
 
@@ -18,7 +18,7 @@ from mottrack_plugins.trackers.ocsort import ocsort
 def trusting_memory(min_score: float, momentum: float) -> Memory:
     """A running average that takes in more of a box the higher it scores."""
 
-    def weight(box: Detections) -> Values:
+    def weight(box: FrameDetections) -> Values:
         return (1 - momentum) * np.clip((box.score - min_score) / max(1 - min_score, 1e-6), 0, 1)
 
     return Memory(weight=weight, required=False)

@@ -7,18 +7,19 @@ import pytest
 
 import mottrack
 from mottrack.data.boxes import BoxTable
-from mottrack.engine import Recipe, Stage, program, pruning, tracing
+from mottrack.engine import Recipe, Stage
+from mottrack.engine.compiler import assemble, prune
 from mottrack.engine.tracker import RecipeTracker
 
 VARIANTS = ["boosttrack:plus_plus=true", "ocsort:low_score=0.1", "odesa:preset=cvpr19", "odesa:preset=appearance"]
 
 
 def never_compile(monkeypatch):
-    monkeypatch.setattr(tracing, "is_pure", lambda *_: False)
+    monkeypatch.setenv("MOTTRACK_COMPILE", "0")
 
 
 def never_prune(monkeypatch):
-    monkeypatch.setattr(program, "find_window", lambda _: pruning.EVERYWHERE)
+    monkeypatch.setattr(assemble, "find_window", lambda _: prune.EVERYWHERE)
 
 
 def assert_unchanged_by(change, create, scene, monkeypatch):

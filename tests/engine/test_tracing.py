@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from mottrack.engine import NO_MOTION, Network, Recipe, Stage, declare_cost, tracing
+from mottrack.engine import NO_MOTION, Network, Recipe, Stage, declare_cost
 from mottrack.engine.tracker import RecipeTracker
 from mottrack.errors import PluginError
 
@@ -53,7 +53,7 @@ def test_a_compiled_formula_gives_what_numpy_gives(name, make_scene, monkeypatch
 
     compiled, was_called = gains(cost, scene)
     assert not was_called
-    monkeypatch.setattr(tracing, "is_pure", lambda *_: False)
+    monkeypatch.setenv("MOTTRACK_COMPILE", "0")
     np.testing.assert_allclose(compiled, gains(cost, scene)[0], atol=1e-5 if name == "network" else 1e-9)
 
 
@@ -102,7 +102,7 @@ def test_what_is_not_pure_and_elementwise_is_called(name, scene):
 
 def test_reading_twice_is_not_changed_by_an_update_in_place(scene, monkeypatch):
     found = gains(in_place, scene)[0]
-    monkeypatch.setattr(tracing, "is_pure", lambda *_: False)
+    monkeypatch.setenv("MOTTRACK_COMPILE", "0")
     np.testing.assert_allclose(found, gains(in_place, scene)[0], atol=1e-9)
 
 

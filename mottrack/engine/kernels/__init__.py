@@ -1,1 +1,1 @@
-"""The compiled arithmetic. `step.advance` runs a recipe's program by calling the other modules."""
+"""Plain loops, which `jit` compiles. `step.advance` runs a recipe's program by calling the other modules."""

@@ -4,8 +4,7 @@ import math
 
 import numpy as np
 
-from mottrack.engine.kernels.jit import kernel
-from mottrack.engine.kernels.layout import DISTANCE_BINS, Array, Record
+from mottrack.engine.kernels.layout import DISTANCE_BINS, Array, Record, numba_options
 from mottrack.engine.kernels.overlap import intersection
 
 _SAMPLES_PER_FRAME = 32
@@ -13,7 +12,7 @@ _MOMENT_MEMORY = 2000  # samples
 _CANDIDATE_TRIES = 4
 
 
-@kernel(fastmath={"reassoc", "contract"})
+@numba_options(fastmath={"reassoc", "contract"})
 def dot(a: Array, b: Array) -> float:
     total = np.float32(0.0)
     for index in range(len(a)):
@@ -21,7 +20,6 @@ def dot(a: Array, b: Array) -> float:
     return total  # type: ignore[return-value]  # float32, as its callers' arrays are
 
 
-@kernel
 def normalise(source: Array, target: Array) -> bool:
     """Scale to unit length. A vector of zeros means no appearance, and gives False."""
     length = math.sqrt(dot(source, source))
@@ -31,7 +29,6 @@ def normalise(source: Array, target: Array) -> bool:
     return length > 0.0
 
 
-@kernel
 def cosine_distance(track: Record, vector: Array, memory: Array) -> float:
     """The distance to the nearest remembered vector; 1 when either side has none."""
     nearest = -1.0 if track.remembered else 0.0
@@ -40,7 +37,6 @@ def cosine_distance(track: Record, vector: Array, memory: Array) -> float:
     return max(1.0 - nearest, 0.0)
 
 
-@kernel
 def remember(track: Record, vector: Array, weight: float, memory: Array) -> None:
     """Add a vector to the gallery, or with a weight below 1, blend it into a running average."""
     target = memory[track.slot, track.remembered % memory.shape[1]]
@@ -52,7 +48,6 @@ def remember(track: Record, vector: Array, weight: float, memory: Array) -> None
     track.remembered += 1
 
 
-@kernel
 def draw(scene: Record, salt: int, count: int) -> int:
     """A random index below `count`. It is a hash of the frame and `salt`, so no draw affects another."""
     mixed = (scene.frame * 0x9E3779B1 + salt * 0x85EBCA6B) & 0xFFFFFFFF
@@ -61,7 +56,6 @@ def draw(scene: Record, salt: int, count: int) -> int:
     return (mixed * count) >> 32
 
 
-@kernel
 def _add_sample(moments: Record, value: float) -> None:
     moments.count += 1.0
     rate, gap = 1.0 / min(moments.count, _MOMENT_MEMORY), value - moments.mean
@@ -69,7 +63,6 @@ def _add_sample(moments: Record, value: float) -> None:
     moments.variance = (1.0 - rate) * (moments.variance + rate * gap * gap)
 
 
-@kernel
 def _stranger(scene: Record, detections: Array, own: int) -> int:
     """A matched detection of the same group that does not touch this one, and so is another object; or -1."""
     box = detections[own]
@@ -82,7 +75,6 @@ def _stranger(scene: Record, detections: Array, own: int) -> int:
     return -1
 
 
-@kernel
 def learn_distances(scene: Record, tracks: Array, detections: Array, vectors: Array, memory: Array) -> None:
     """Sample how far a track's memory is from its own next box, and from another object's."""
     for index in range(0, len(detections), 1 + len(detections) // _SAMPLES_PER_FRAME):
@@ -94,7 +86,6 @@ def learn_distances(scene: Record, tracks: Array, detections: Array, vectors: Ar
                 _add_sample(scene.other, math.sqrt(cosine_distance(tracks[box.match], vectors[other], memory) / 2))
 
 
-@kernel
 def learn_limit(scene: Record, detections: Array, vectors: Array, false_accept_rate: float) -> None:
     """Set the limit to the distance under which that share of same-frame pairs fall: they are different objects."""
     for index in range(0, len(detections), 1 + len(detections) // _SAMPLES_PER_FRAME):

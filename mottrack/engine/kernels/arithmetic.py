@@ -6,13 +6,12 @@ import numpy as np
 
 from mottrack.engine.kernels.appearance import cosine_distance, dot
 from mottrack.engine.kernels.assignment import top_two
-from mottrack.engine.kernels.jit import kernel
-from mottrack.engine.kernels.layout import DETECTION_COLUMNS, KIND_COLUMNS, NETWORK_WIDTH, TRACK_COLUMNS, Array, Record
+from mottrack.engine.kernels.layout import NETWORK_WIDTH, Array, Record, numba_options
 from mottrack.engine.kernels.operations import Op
 from mottrack.engine.kernels.overlap import iou
 
 
-@kernel(forceinline=True)
+@numba_options(forceinline=True)
 def _elementwise(instruction: Record, registers: Array, count: int) -> None:
     """As numpy's functions of the same names, with 0 and 1 for false and true."""
     op = instruction.operation
@@ -68,7 +67,6 @@ def _elementwise(instruction: Record, registers: Array, count: int) -> None:
             out[i] = a[i] ** b[i]
 
 
-@kernel
 def _across_pairs(instruction: Record, registers: Array, pairs: Array, scratch: Array) -> None:
     """The total over the pairs of the same track or detection, or the largest value among the other such pairs."""
     out, values, by_track = registers[instruction.out], registers[instruction.a], instruction.b
@@ -87,7 +85,7 @@ def _across_pairs(instruction: Record, registers: Array, pairs: Array, scratch: 
         out[i] = best[pairs[i].track if by_track else pairs[i].detection]
 
 
-@kernel(fastmath=True)
+@numba_options(fastmath=True)
 def _layer(x: Array, weights: Array, out: Array) -> None:
     """ReLU(x @ weights[:-1] + weights[-1]). Eight inputs to a pass is the shape that LLVM turns into vector code."""
     for unit in range(NETWORK_WIDTH):
@@ -102,7 +100,6 @@ def _layer(x: Array, weights: Array, out: Array) -> None:
         out[unit] = max(out[unit], np.float32(0.0))
 
 
-@kernel
 def _run_network(network: Record, registers: Array, out: int, count: int) -> None:
     inputs, hidden, deeper = network.inputs, network.hidden[: network.width], network.deeper[: network.width]
     for i in range(count):
@@ -113,15 +110,13 @@ def _run_network(network: Record, registers: Array, out: int, count: int) -> Non
         registers[out, i] = dot(deeper, network.last[:]) + network.last[NETWORK_WIDTH]
 
 
-@kernel
 def evaluate(
     program: Array, scene: Record, pairs: Array, tracks: Array, detections: Array, registers: Array, vectors: Array,
-    memory: Array, networks: Array, scene_rows: Array,
+    memory: Array, networks: Array, track_integers: Array, box_integers: Array, scene_integers: Array,
 ) -> int:  # fmt: skip
     """Run instructions up to the next step of the frame, call to Python or failed check, and return its place."""
-    track_floats, track_integers = tracks.view(np.float64), tracks.view(np.int64)
-    box_floats, box_integers = detections.view(np.float64), detections.view(np.int64)
-    scene_floats, scene_integers = scene_rows.view(np.float64), scene_rows.view(np.int64)
+    track_floats, box_floats = track_integers.view(np.float64), box_integers.view(np.float64)
+    scene_floats = scene_integers.view(np.float64)
     place, count = scene.step, scene.pairs
     while program[place].operation <= Op.CALL:
         step = program[place]
@@ -133,15 +128,15 @@ def evaluate(
                 registers[out, i] = step.x
         elif op == Op.TRACK:
             for i in range(count):
-                at = pairs[i].track * TRACK_COLUMNS + a
-                registers[out, i] = track_integers[at] if b else track_floats[at]
+                at = pairs[i].track
+                registers[out, i] = track_integers[at, a] if b else track_floats[at, a]
         elif op == Op.DETECTION:
             for i in range(count):
-                at = pairs[i].detection * DETECTION_COLUMNS + a
-                registers[out, i] = box_integers[at] if b else box_floats[at]
+                at = pairs[i].detection
+                registers[out, i] = box_integers[at, a] if b else box_floats[at, a]
         elif op == Op.SCENE:
             for i in range(count):
-                registers[out, i] = scene_integers[a] if b else scene_floats[a]
+                registers[out, i] = scene_integers[0, a] if b else scene_floats[0, a]
         elif op <= Op.POWER:
             _elementwise(step, registers, count)
         elif op == Op.IOU:
@@ -153,9 +148,6 @@ def evaluate(
                 track, at = tracks[pairs[i].track], pairs[i].detection
                 known = detections[at].has_appearance
                 registers[out, i] = cosine_distance(track, vectors[at], memory) if known else 1.0
-        elif op == Op.LEARNED:
-            for i in range(count):
-                registers[out, i] = scene_floats[a + tracks[pairs[i].track].kind * KIND_COLUMNS]
         elif op <= Op.RIVAL:
             _across_pairs(step, registers, pairs[:count], registers)
         elif op == Op.NETWORK:

@@ -2,12 +2,10 @@
 
 import numpy as np
 
-from mottrack.engine.kernels.jit import kernel
 from mottrack.engine.kernels.layout import MAX_PAIRS, Array
 from mottrack.engine.kernels.operations import Solver
 
 
-@kernel
 def top_two(pairs: Array, values: Array, by_track: int, floor: float, best: Array, second: Array) -> None:
     """The two largest values of each track, or of each detection; `floor` where there are fewer."""
     for index in range(len(pairs)):
@@ -19,7 +17,6 @@ def top_two(pairs: Array, values: Array, by_track: int, floor: float, best: Arra
         best[owner] = max(best[owner], values[index])
 
 
-@kernel
 def _take_chosen(pairs: Array, tracks: Array, detections: Array) -> int:
     """Match the chosen pairs, and keep only pairs whose track and detection are still free."""
     for index in range(len(pairs)):
@@ -35,7 +32,6 @@ def _take_chosen(pairs: Array, tracks: Array, detections: Array) -> int:
     return count
 
 
-@kernel
 def _freshest_first(pairs: Array, tracks: Array) -> int:
     """Move the pairs of the tracks with the fewest misses to the front, and count them."""
     fewest = tracks[pairs[0].track].misses
@@ -52,7 +48,6 @@ def _freshest_first(pairs: Array, tracks: Array) -> int:
     return count
 
 
-@kernel
 def assign(pairs: Array, tracks: Array, detections: Array, solver: int, step: float, scratch: Array) -> tuple[int, int]:
     """Match pairs for the largest total gain. Returns how many pairs remain, and how many of those are contested.
 
@@ -82,7 +77,6 @@ def assign(pairs: Array, tracks: Array, detections: Array, solver: int, step: fl
         bar += step
 
 
-@kernel
 def _root(parent: Array, node: int) -> int:
     while parent[node] != node:
         parent[node] = parent[parent[node]]
@@ -90,7 +84,6 @@ def _root(parent: Array, node: int) -> int:
     return node
 
 
-@kernel(_nrt=True)
 def contested_blocks(pairs: Array, track_count: int, detection_count: int) -> tuple[Array, Array, Array]:
     """Split pairs into connected components, each as a square cost matrix in which 0 means no pair.
 

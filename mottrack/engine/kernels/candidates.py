@@ -2,14 +2,12 @@
 
 import math
 
-from mottrack.engine.kernels.jit import kernel
 from mottrack.engine.kernels.layout import Array, Record
 from mottrack.engine.kernels.overlap import area, near
 
 _SLACK = 1e-6  # pixels; rounding must never put a pair outside its window
 
 
-@kernel
 def list_tracks(pairs: Array, tracks: Array, matched_too: int) -> int:
     count = 0
     for index in range(len(tracks)):
@@ -20,7 +18,6 @@ def list_tracks(pairs: Array, tracks: Array, matched_too: int) -> int:
     return count
 
 
-@kernel
 def list_detections(pairs: Array, detections: Array, matched_too: int) -> int:
     count = 0
     for index in range(len(detections)):
@@ -31,7 +28,6 @@ def list_detections(pairs: Array, detections: Array, matched_too: int) -> int:
     return count
 
 
-@kernel
 def list_matches(pairs: Array, tracks: Array) -> int:
     """The matches that the latest stage made."""
     count = 0
@@ -42,11 +38,10 @@ def list_matches(pairs: Array, tracks: Array) -> int:
     return count
 
 
-@kernel
 def list_pairs(pairs: Array, tracks: Array, detections: Array, edges: Array, window: Record) -> int:
     """Pair each selected track with the selected detections of its group that touch its window.
 
-    `window` holds the fields of `pruning.Window`. The count may exceed the room in `pairs`.
+    `window` holds the fields of `prune.Window`. The count may exceed the room in `pairs`.
     """
     buffer, mahalanobis, box_sizes, with_last = window.x, window.y, window.z, window.b
     widest = tallest = 0.0
@@ -80,7 +75,6 @@ def list_pairs(pairs: Array, tracks: Array, detections: Array, edges: Array, win
     return count
 
 
-@kernel
 def keep(pairs: Array, values: Array) -> int:
     """Keep the entries whose value is positive, and note that value as their gain."""
     count = 0

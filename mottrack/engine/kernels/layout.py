@@ -1,12 +1,28 @@
-"""The engine's memory. Every field is 8 bytes wide, so that a formula can read any of them as a column."""
+"""The engine's memory.
 
-from typing import Any, NamedTuple
+Every field is one word of 8 bytes, so that a formula can read any of them as a column. Extensions add fields after
+those of TRACK, DETECTION and SCENE, so the kernel holds these as rows of words, whose width it learns as it runs.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Record = Any  # one element of a structured array, which numba passes by reference
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def numba_options(**options: Any) -> Callable[[Function], Function]:
+    """Have this function compiled with these options."""
+
+    def decorate(function: Function) -> Function:
+        vars(function)["numba_options"] = options
+        return function
+
+    return decorate
 
 
 def _record(floats: str = "", integers: str = "", **nested: Any) -> np.dtype[np.void]:
@@ -18,7 +34,8 @@ BOX = _record("x1 y1 x2 y2")
 
 # With diagonal noise a Kalman filter splits into independent axes: centre x, centre y, two of size, and the score.
 AXES = 5
-AXIS = _record("value velocity variance covariance velocity_variance spread surprise drift")
+AXIS = _record("value velocity variance covariance velocity_variance spread")
+FACTORS = _record("measurement position velocity")  # on the variances of one axis of one track
 NOISE = _record("measurement position velocity first_position first_velocity kept_when_lost", "scale")
 UNSCALED, BY_WIDTH, BY_HEIGHT = range(3)
 AREA_ASPECT, ASPECT_HEIGHT, WIDTH_HEIGHT = range(3)
@@ -27,15 +44,13 @@ MAX_PAIRS = 20_000_000  # in one stage, as candidates or as the cells of contest
 RECENT = 3  # frames of observations from which a heading is taken
 
 DETECTION = _record(
-    "score given_score noise_factor appearance_weight affinity gain"
-    " probability rank reliability stronger_iou matched_iou",
+    "score given_score noise_factor appearance_weight affinity gain stronger_iou matched_iou",
     "row label group match selected considered has_appearance",
     box=BOX,
 )
 TRACK = _record(
-    "score previous_score gain fit reliability probability hit_rate"
-    " mean_gain mean_fit mean_rank mean_reliability mean_probability occluded matched_iou duplicate_iou",
-    "id serial row label group kind match selected confirmed age hits streak misses slot remembered",
+    "score previous_score lost_frames occluded matched_iou duplicate_iou",
+    "id serial row label group match selected confirmed shown age hits streak misses slot remembered",
     box=BOX,
     last=BOX,
     anchor=BOX,
@@ -44,40 +59,30 @@ TRACK = _record(
     recent_age=("i8", RECENT),
     axes=(AXIS, AXES),
     saved=(AXIS, AXES),
+    factors=(FACTORS, AXES),
 )
+OBJECT = _record("", "index")  # stands in a record for a Python object, which the machine holds
 PAIR = _record("gain", "track detection chosen")
 
 # Detections ordered by left edge. `reach` is the largest right edge so far.
 EDGE = _record("left reach", "detection")
 
-# What has been learned about one class: factors on the variances of each axis.
-MAX_KINDS = 128
-KIND = _record("fit", "group samples", measurement=("f8", AXES), position=("f8", AXES), velocity=("f8", AXES))
-
-SCORE_SAMPLES = 512
 DISTANCE_BINS = 1024
 MOMENTS = _record("count mean variance")
-SHAKE = _record("velocity variance")
 SCENE = _record(
-    "appearance_limit mean_fit",
-    "frame next_id births tracks detections pairs contested kinds score_samples distance_samples unbounded_scores"
+    "fps elapsed time appearance_limit",
+    "form axes predict_tentative replay show_detections column_words"  # settings
+    " frame updates timed_update next_id births tracks detections pairs contested distance_samples"
     " step cursor shown detail skipped_boxes seen_boxes ignored_boxes",
+    noise=(NOISE, AXES),
+    warp=("f8", (2, 3)),
     extent=BOX,
     same=MOMENTS,
     other=MOMENTS,
-    shake=(SHAKE, 2),
-    sampled_scores=("f8", SCORE_SAMPLES),
-    sampled_fits=("f8", SCORE_SAMPLES),
     distances=("i8", DISTANCE_BINS),
-    kind=(KIND, MAX_KINDS),
-)
-SETTINGS = _record(
-    "shake_memory",
-    "form axes predict_tentative replay adaptive show_detections",
-    noise=(NOISE, AXES),
 )
 
-TRACK_COLUMNS, DETECTION_COLUMNS, KIND_COLUMNS = TRACK.itemsize // 8, DETECTION.itemsize // 8, KIND.itemsize // 8
+TRACK_WORDS, DETECTION_WORDS, SCENE_WORDS = TRACK.itemsize // 8, DETECTION.itemsize // 8, SCENE.itemsize // 8
 
 INSTRUCTION = _record("x y z", "operation out a b c")
 
@@ -98,11 +103,10 @@ NETWORK = _record(
 class State(NamedTuple):
     """All that a tracker holds. Arrays have spare room; `scene` counts what is in use."""
 
-    scene: Array  # (1,) SCENE
-    settings: Array  # (1,) SETTINGS
+    scene: Array  # (1, words) int64, starting with SCENE
     networks: Array  # NETWORK
-    tracks: Array  # TRACK, oldest first
-    detections: Array  # DETECTION, in the frame's order
+    tracks: Array  # (rows, words) int64, starting with TRACK; oldest first. The last row stays blank
+    detections: Array  # likewise for DETECTION, in the frame's order
     edges: Array  # EDGE
     pairs: Array  # PAIR: the list that formulas run over
     vectors: Array  # (detections, E) float32, unit length
@@ -122,23 +126,24 @@ class Frames(NamedTuple):
     groups: Array  # likewise; only boxes of one group are matched
     embeddings: Array  # (N, E) float32, or no rows
     warps: Array  # (T, 2, 3) float64, or no rows
+    times: Array  # (T,) float64 seconds, or empty
+    cuts: Array  # (T,) bool, or empty: which frames start a new shot
+    columns: Array  # (N, words) int64: the extensions' columns, as they lie in a record
 
 
-def empty_state(registers: int = 1, gallery: int = 1) -> State:
-    """A state with no room yet."""
-    scene = np.zeros(1, SCENE)
-    scene["extent"] = (np.inf, np.inf, -np.inf, -np.inf)
+def first_state(scene: Array, track: Array, detection: Array, networks: Array, registers: int, gallery: int) -> State:
+    """A state with no room yet, from one blank record of each kind."""
+    scene, track, detection = (blank.copy().view(np.int64)[None] for blank in (scene, track, detection))
     return State(
         scene,
-        np.zeros(1, SETTINGS),
-        networks=np.zeros(0, NETWORK),
-        tracks=np.zeros(0, TRACK),
-        detections=np.zeros(0, DETECTION),
-        edges=np.zeros(0, EDGE),
+        networks,
+        track,
+        detection,
+        edges=np.zeros(1, EDGE),
         pairs=np.zeros(0, PAIR),
         registers=np.zeros((registers, 0)),
-        vectors=np.zeros((0, 0), np.float32),
-        memory=np.zeros((0, gallery, 0), np.float32),
+        vectors=np.zeros((1, 0), np.float32),
+        memory=np.zeros((1, gallery, 0), np.float32),
         shown_integers=np.zeros((0, 4), np.int64),
         shown_floats=np.zeros((0, 5)),
     )
@@ -152,4 +157,7 @@ NO_FRAMES = Frames(
     groups=np.zeros(0, np.int64),
     embeddings=np.zeros((0, 0), np.float32),
     warps=np.zeros((0, 2, 3)),
+    times=np.zeros(0),
+    cuts=np.zeros(0, bool),
+    columns=np.zeros((0, 0), np.int64),
 )

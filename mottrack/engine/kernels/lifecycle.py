@@ -2,17 +2,14 @@
 
 import math
 
-from mottrack.engine.kernels import adaptation, appearance, motion
-from mottrack.engine.kernels.jit import kernel
-from mottrack.engine.kernels.layout import RECENT, Array, Frames, Record
-from mottrack.engine.kernels.overlap import iou
+from mottrack.data.limits import MAX_COORDINATE
+from mottrack.engine.kernels import appearance, motion
+from mottrack.engine.kernels.layout import DETECTION_WORDS, RECENT, TRACK_WORDS, Array, Frames, Record
 
-MAX_COORDINATE = 1e9
-_AVERAGE_MEMORY = 10  # frames or matches, in a track's running averages
+_LONGEST_STEP = 1e6  # frames; keeps the variances finite
 
 
-@kernel
-def load(scene: Record, frames: Frames, detections: Array, vectors: Array) -> int:
+def load(scene: Record, frames: Frames, detections: Array, words: Array, vectors: Array) -> int:
     """Copy the frame's boxes that have an area. Returns the first row that is not valid, or -1."""
     start, stop = frames.offsets[scene.cursor], frames.offsets[scene.cursor + 1]
     boxes, scores, labels, groups, embeddings = frames.boxes, frames.scores, frames.labels, frames.groups, frames[5]
@@ -35,6 +32,9 @@ def load(scene: Record, frames: Frames, detections: Array, vectors: Array) -> in
         detection.row, detection.match, detection.considered = row, -1, 0
         detection.noise_factor = detection.appearance_weight = 1.0
         detection.gain = 0.0
+        for word in range(DETECTION_WORDS, words.shape[1]):
+            column = word - DETECTION_WORDS
+            words[count, word] = frames.columns[row, column] if column < scene.column_words else words[-1, word]
         count += (box.x2 - box.x1 > 1e-6) & (box.y2 - box.y1 > 1e-6)
     scene.detections = count
     scene.skipped_boxes += stop - start - count
@@ -46,22 +46,43 @@ def load(scene: Record, frames: Frames, detections: Array, vectors: Array) -> in
     return -1
 
 
-@kernel
-def predict(scene: Record, tracks: Array, warps: Array, settings: Record) -> None:
-    for axis in range(2):
-        scene.shake[axis].velocity *= settings.shake_memory
+def read_clock(scene: Record, frames: Frames) -> None:
+    """Set `scene.elapsed`, the frames since the previous update. An update without a time counts as one."""
+    scene.elapsed = 1.0
+    if not len(frames.times):
+        return
+    time = frames.times[scene.cursor]
+    if math.isfinite(scene.time):
+        untimed = scene.updates - scene.timed_update - 1
+        elapsed = min(max((time - scene.time) * scene.fps - untimed, 0.0), _LONGEST_STEP)
+        whole = max(math.floor(elapsed + 0.5), 1.0)
+        regular = abs(elapsed - whole) < 0.05 + 0.001 * scene.fps  # files round their times to milliseconds
+        scene.elapsed = whole if regular else elapsed
+    scene.time, scene.timed_update = time, scene.updates
+
+
+def pass_time(scene: Record, tracks: Array) -> None:
+    """Count the frames that were dropped before this one as time for which every track has been lost."""
+    for index in range(len(tracks)):
+        tracks[index].match = -1
+        tracks[index].lost_frames += max(scene.elapsed - 1.0, 0.0)
+
+
+def predict(scene: Record, tracks: Array, warps: Array) -> None:
+    if len(warps):
+        for row in range(2):
+            for column in range(3):
+                scene.warp[row, column] = warps[scene.cursor, row, column]
+    else:
+        scene.warp[0, 0] = scene.warp[1, 1] = 1.0
+        scene.warp[0, 1] = scene.warp[0, 2] = scene.warp[1, 0] = scene.warp[1, 2] = 0.0
     for index in range(len(tracks)):
         track = tracks[index]
-        track.match = -1
         track.age += 1
-        for axis in range(2):
-            track.axes[axis].value += scene.shake[axis].velocity
-        if track.confirmed or settings.predict_tentative:
-            motion.predict_filter(track, settings, scene.kind[track.kind], track.misses > 0)
+        if scene.axes and (track.confirmed or scene.predict_tentative):
+            motion.predict_filter(track, scene, scene.elapsed, track.misses > 0)
         if len(warps):
-            motion.warp_track(track, warps[scene.cursor], settings.form)
-        for axis in range(2):
-            track.axes[axis].spread += scene.shake[axis].variance
+            motion.warp_track(track, warps[scene.cursor], scene)
         oldest = 0
         for at in range(1, RECENT):
             if track.age - track.recent_age[at] <= RECENT:
@@ -69,48 +90,30 @@ def predict(scene: Record, tracks: Array, warps: Array, settings: Record) -> Non
         track.anchor = track.recent[oldest]
 
 
-@kernel
 def _observe(track: Record, detection: Record) -> None:
-    track.hits += 1
-    track.misses, track.row, track.label, track.last = 0, detection.row, detection.label, detection.box
-    track.previous_score, track.score, track.reliability = track.score, detection.score, detection.reliability
+    track.hits, track.misses, track.lost_frames = track.hits + 1, 0, 0.0
+    track.row, track.label, track.last = detection.row, detection.label, detection.box
+    track.previous_score, track.score = track.score, detection.score
     for at in range(RECENT - 1, 0, -1):
         track.recent[at], track.recent_age[at] = track.recent[at - 1], track.recent_age[at - 1]
     track.recent[0], track.recent_age[0] = detection.box, track.age
-    track.gain, track.probability = detection.gain, detection.probability
-    rate = 1.0 / min(track.hits, _AVERAGE_MEMORY)
-    track.mean_probability += rate * (track.probability - track.mean_probability)
-    track.mean_gain += rate * (track.gain - track.mean_gain)
-    track.mean_fit += rate * (track.fit - track.mean_fit)
-    track.mean_rank += rate * (detection.rank - track.mean_rank)
-    track.mean_reliability += rate * (detection.reliability - track.mean_reliability)
 
 
-@kernel
-def update(scene: Record, tracks: Array, detections: Array, vectors: Array, memory: Array, settings: Record) -> None:
+def update(scene: Record, tracks: Array, detections: Array, vectors: Array, memory: Array) -> None:
     for index in range(len(tracks)):
         track = tracks[index]
-        if track.match >= 0:
-            track.fit = iou(track.box, detections[track.match].box, 0.0)
-        for axis in range(2):
-            track.axes[axis].spread -= scene.shake[axis].variance
-    if settings.shake_memory:
-        adaptation.follow_shake(scene, tracks, detections, settings)
-    for index in range(len(tracks)):
-        track = tracks[index]
-        track.hit_rate += ((track.match >= 0) - track.hit_rate) / min(track.age + 1, 3 * _AVERAGE_MEMORY)
         if track.match < 0:
             track.misses, track.streak = track.misses + 1, 0
+            track.lost_frames += min(scene.elapsed, 1.0)
             continue
-        detection, learned = detections[track.match], scene.kind[track.kind]
+        detection = detections[track.match]
         box, anchor, heading = detection.box, track.anchor, track.heading
-        values = motion.measure(box.x1, box.y1, box.x2, box.y2, detection.score, settings.form)
-        if settings.replay and track.misses:
-            motion.replay_gap(track, detection, settings, learned)
-        if settings.adaptive:
-            adaptation.learn_noise(learned, track, values)
-        motion.correct_filter(track, values, detection.noise_factor, settings, learned)
-        for axis in range(settings.axes if settings.replay else 0):
+        if scene.replay and track.misses:
+            motion.replay_gap(track, detection, scene)
+        if scene.axes:
+            values = motion.measure(box.x1, box.y1, box.x2, box.y2, detection.score, scene.form)
+            motion.correct_filter(track, values, detection.noise_factor, scene)
+        for axis in range(scene.axes if scene.replay else 0):
             track.saved[axis] = track.axes[axis]
         heading.x1, heading.y1 = box.x1 - anchor.x1, box.y1 - anchor.y1
         heading.x2, heading.y2 = box.x2 - anchor.x2, box.y2 - anchor.y2
@@ -120,61 +123,69 @@ def update(scene: Record, tracks: Array, detections: Array, vectors: Array, memo
             appearance.remember(track, vectors[track.match], detection.appearance_weight, memory)
 
 
-@kernel
-def start(
-    scene: Record, pairs: Array, tracks: Array, detections: Array, vectors: Array, memory: Array, settings: Record
-) -> None:
-    """Start a track at each listed detection. The rows of `tracks` past those in use are zero but for their slot."""
+def start(scene: Record, pairs: Array, tracks: Array, detections: Array, vectors: Array, memory: Array) -> None:
+    """Start a track at each listed detection. The rows of `tracks` past those in use are blank but for their slot."""
     for index in range(len(pairs)):
         track, detection = tracks[scene.tracks], detections[pairs[index].detection]
         track.match, detection.match = pairs[index].detection, scene.tracks
         scene.tracks, scene.births, track.serial = scene.tracks + 1, scene.births + 1, scene.births
-        track.group, track.kind = detection.group, adaptation.find_kind(scene, detection.group)
-        track.box, track.score, track.hit_rate = detection.box, detection.score, 1.0
+        track.group, track.box, track.score = detection.group, detection.box, detection.score
         for at in range(RECENT):
             track.recent[at] = detection.box
         box = detection.box
-        values = motion.measure(box.x1, box.y1, box.x2, box.y2, detection.score, settings.form)
-        motion.start_filter(track, values, settings)
+        values = motion.measure(box.x1, box.y1, box.x2, box.y2, detection.score, scene.form)
+        motion.start_filter(track, values, scene)
         _observe(track, detection)
         if detection.has_appearance:
             appearance.remember(track, vectors[track.match], 1.0, memory)
 
 
-@kernel
-def retire(tracks: Array, detections: Array, keep: Array, blank: Record) -> int:
+def keep_columns(scene: Record, tracks: Array, track_words: Array, detection_words: Array) -> None:
+    """Give each matched track the extensions' columns of its detection."""
+    for index in range(len(tracks)):
+        match = tracks[index].match
+        for column in range(scene.column_words if match >= 0 else 0):
+            track_words[index, TRACK_WORDS + column] = detection_words[match, DETECTION_WORDS + column]
+
+
+def clear(tracks: Array, words: Array, start: int) -> None:
+    """Blank the rows from `start` on, but for their slots."""
+    for index in range(start, len(tracks)):
+        slot = tracks[index].slot
+        for word in range(words.shape[1]):
+            words[index, word] = words[-1, word]
+        tracks[index].slot = slot
+
+
+def retire(tracks: Array, words: Array, detections: Array, keep: Array) -> int:
     """Close up the rows of the tracks to keep. Slots are swapped, so that each row keeps one of its own."""
     count = 0
     for index in range(len(tracks)):
         if keep[index] and count != index:
-            free = tracks[count].slot
-            tracks[count] = tracks[index]
+            free, source, target = tracks[count].slot, words[index], words[count]
+            for word in range(len(source)):
+                target[word] = source[word]
             tracks[index].slot = free
         match = tracks[index].match
         if match >= 0:
             detections[match].match = count if keep[index] else -1
         count += keep[index] != 0.0
-    for index in range(count, len(tracks)):
-        free = tracks[index].slot
-        tracks[index] = blank
-        tracks[index].slot = free
+    clear(tracks, words, count)
     return count
 
 
-@kernel
-def show(
-    scene: Record, tracks: Array, detections: Array, visible: Array, settings: Record, integers: Array, floats: Array
-) -> None:
+def show(scene: Record, tracks: Array, detections: Array, visible: Array, integers: Array, floats: Array) -> None:
     """Append the visible tracks to the output. A track gets its id when it is first shown."""
     for index in range(len(tracks)):
         track, at = tracks[index], scene.shown
-        if not visible[index]:
+        track.shown = visible[index] != 0.0
+        if not track.shown:
             continue
         if track.id == 0:
             scene.next_id += 1
             track.id = scene.next_id
         matched = track.match >= 0
-        box = track.last if matched and settings.show_detections else track.box
+        box = track.last if matched and scene.show_detections else track.box
         integers[at, 0], integers[at, 1] = track.id, detections[track.match].row if matched else -1
         integers[at, 2], integers[at, 3] = track.label, scene.cursor
         floats[at, 0], floats[at, 1], floats[at, 2], floats[at, 3] = box.x1, box.y1, box.x2, box.y2

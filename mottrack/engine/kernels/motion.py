@@ -2,14 +2,12 @@
 
 import math
 
-from mottrack.engine.kernels.jit import kernel
 from mottrack.engine.kernels.layout import AREA_ASPECT, ASPECT_HEIGHT, BY_HEIGHT, BY_WIDTH, RECENT, Array, Record
 
 _TINY = 1e-6
 Measurement = tuple[float, float, float, float, float]
 
 
-@kernel
 def measure(x1: float, y1: float, x2: float, y2: float, score: float, form: int) -> Measurement:
     x, y, width, height = (x1 + x2) / 2, (y1 + y2) / 2, x2 - x1, y2 - y1
     if form == AREA_ASPECT:
@@ -17,7 +15,6 @@ def measure(x1: float, y1: float, x2: float, y2: float, score: float, form: int)
     return x, y, width / height if form == ASPECT_HEIGHT else width, height, score
 
 
-@kernel
 def place_box(track: Record, form: int) -> None:
     """Set the track's box from its filter."""
     axes, box = track.axes, track.box
@@ -30,17 +27,15 @@ def place_box(track: Record, form: int) -> None:
     box.y1, box.y2 = axes[1].value - height / 2, axes[1].value + height / 2
 
 
-@kernel
 def _unit(noise: Record, box: Record) -> float:
     """The square of the length in which this axis's noise is given."""
     length = box.x2 - box.x1 if noise.scale == BY_WIDTH else box.y2 - box.y1 if noise.scale == BY_HEIGHT else 1.0
     return length * length
 
 
-@kernel
-def start_filter(track: Record, values: Measurement, settings: Record) -> None:
-    for index in range(settings.axes):
-        axis, noise = track.axes[index], settings.noise[index]
+def start_filter(track: Record, values: Measurement, scene: Record) -> None:
+    for index in range(scene.axes):
+        axis, noise = track.axes[index], scene.noise[index]
         unit = _unit(noise, track.box)
         axis.value, axis.velocity, axis.covariance = values[index], 0.0, 0.0
         axis.variance, axis.velocity_variance = noise.first_position * unit, noise.first_velocity * unit
@@ -48,30 +43,35 @@ def start_filter(track: Record, values: Measurement, settings: Record) -> None:
         track.saved[index] = axis
 
 
-@kernel
-def predict_filter(track: Record, settings: Record, learned: Record, lost: bool) -> None:
-    for index in range(settings.axes):
-        axis, noise = track.axes[index], settings.noise[index]
+def predict_filter(track: Record, scene: Record, frames: float, lost: bool) -> None:
+    """Step ahead by `frames`. A whole number of them gives the variances of that many single steps."""
+    # Noise on the velocity in the earlier steps reaches the position in the later ones.
+    earlier = frames * max(frames - 1.0, 0.0) / 2
+    earlier_squared = earlier * (2 * frames - 1.0) / 3
+    for index in range(scene.axes):
+        axis, noise, factors = track.axes[index], scene.noise[index], track.factors[index]
         unit = _unit(noise, track.box)
+        position_noise = noise.position * unit * factors.position
+        velocity_noise = noise.velocity * unit * factors.velocity
         if lost:
-            axis.velocity *= noise.kept_when_lost
-        if 2 <= index <= 3 and axis.value + axis.velocity <= 0.0:
+            axis.velocity *= noise.kept_when_lost if frames == 1.0 else noise.kept_when_lost**frames
+        if 2 <= index <= 3 and axis.value + frames * axis.velocity <= 0.0:
             axis.velocity = 0.0
-        axis.value += axis.velocity
-        axis.variance += 2 * axis.covariance + axis.velocity_variance + noise.position * unit * learned.position[index]
-        axis.covariance += axis.velocity_variance
-        axis.velocity_variance += noise.velocity * unit * learned.velocity[index]
-    place_box(track, settings.form)
+        axis.value += frames * axis.velocity
+        growth = 2 * axis.covariance + frames * axis.velocity_variance + position_noise
+        axis.variance += frames * growth + earlier_squared * velocity_noise
+        axis.covariance += frames * axis.velocity_variance + earlier * velocity_noise
+        axis.velocity_variance += frames * velocity_noise
+    place_box(track, scene.form)
     for index in range(4):
-        axis, noise = track.axes[index], settings.noise[index]
-        axis.spread = axis.variance + noise.measurement * _unit(noise, track.box) * learned.measurement[index]
+        axis, noise = track.axes[index], scene.noise[index]
+        axis.spread = axis.variance + noise.measurement * _unit(noise, track.box) * track.factors[index].measurement
 
 
-@kernel
-def correct_filter(track: Record, values: Measurement, noise_factor: float, settings: Record, learned: Record) -> None:
-    for index in range(settings.axes):
-        axis, noise = track.axes[index], settings.noise[index]
-        measurement = noise.measurement * _unit(noise, track.box) * learned.measurement[index]
+def correct_filter(track: Record, values: Measurement, noise_factor: float, scene: Record) -> None:
+    for index in range(scene.axes):
+        axis, noise = track.axes[index], scene.noise[index]
+        measurement = noise.measurement * _unit(noise, track.box) * track.factors[index].measurement
         precision = 1.0 / (axis.variance + measurement * noise_factor * noise_factor)
         innovation = values[index] - axis.value
         gain, velocity_gain = axis.variance * precision, axis.covariance * precision
@@ -80,26 +80,25 @@ def correct_filter(track: Record, values: Measurement, noise_factor: float, sett
         axis.velocity_variance -= velocity_gain * axis.covariance
         axis.variance *= 1.0 - gain
         axis.covariance *= 1.0 - gain
-    place_box(track, settings.form)
+    place_box(track, scene.form)
 
 
-@kernel
-def replay_gap(track: Record, detection: Record, settings: Record, learned: Record) -> None:
+def replay_gap(track: Record, detection: Record, scene: Record) -> None:
     """OC-SORT's re-update: go back to the last match, and feed the filter a straight path across the gap."""
-    for index in range(settings.axes):
+    for index in range(scene.axes):
         track.axes[index] = track.saved[index]
     a, b = track.last, detection.box
+    frames = (track.lost_frames + min(scene.elapsed, 1.0)) / (track.misses + 1)
     for step in range(track.misses):
         t = (step + 1) / (track.misses + 1)
         x1, y1 = a.x1 + t * (b.x1 - a.x1), a.y1 + t * (b.y1 - a.y1)
         x2, y2 = a.x2 + t * (b.x2 - a.x2), a.y2 + t * (b.y2 - a.y2)
-        values = measure(x1, y1, x2, y2, track.score + t * (detection.score - track.score), settings.form)
-        predict_filter(track, settings, learned, step < 0)
-        correct_filter(track, values, 1.0, settings, learned)
-    predict_filter(track, settings, learned, track.misses < 0)
+        values = measure(x1, y1, x2, y2, track.score + t * (detection.score - track.score), scene.form)
+        predict_filter(track, scene, frames, step < 0)
+        correct_filter(track, values, 1.0, scene)
+    predict_filter(track, scene, frames, track.misses < 0)
 
 
-@kernel
 def _warp_box(box: Record, warp: Array, zoom: float) -> None:
     x, y = (box.x1 + box.x2) / 2, (box.y1 + box.y2) / 2
     x, y = warp[0, 0] * x + warp[0, 1] * y + warp[0, 2], warp[1, 0] * x + warp[1, 1] * y + warp[1, 2]
@@ -107,11 +106,10 @@ def _warp_box(box: Record, warp: Array, zoom: float) -> None:
     box.x1, box.y1, box.x2, box.y2 = x - width / 2, y - height / 2, x + width / 2, y + height / 2
 
 
-@kernel
-def warp_track(track: Record, warp: Array, form: int) -> None:
+def warp_track(track: Record, warp: Array, scene: Record) -> None:
     """Move a track with the camera. Boxes stay upright, and the variances are left as they are."""
     a, b, c, d = warp[0, 0], warp[0, 1], warp[1, 0], warp[1, 1]
-    zoom = math.sqrt(abs(a * d - b * c))
+    zoom, form = math.sqrt(abs(a * d - b * c)), scene.form
     third = zoom * zoom if form == AREA_ASPECT else 1.0 if form == ASPECT_HEIGHT else zoom
     fourth = 1.0 if form == AREA_ASPECT else zoom
     for axes in (track.axes, track.saved):
@@ -125,4 +123,5 @@ def warp_track(track: Record, warp: Array, form: int) -> None:
     _warp_box(track.last, warp, zoom)
     for index in range(RECENT):
         _warp_box(track.recent[index], warp, zoom)
-    place_box(track, form)
+    if scene.axes:
+        place_box(track, form)

@@ -29,16 +29,16 @@ class Op(IntEnum):
     POWER = auto()
     IOU = auto()
     COSINE_DISTANCE = auto()
-    LEARNED = auto()
     TOTAL = auto()
     RIVAL = auto()
     NETWORK = auto()
     CHECK = auto()
     CALL = auto()
     # Steps of a frame. Those that take a value read the register `a`.
+    RUN = auto()  # a function of an extension, at the address `b`
     LOAD = auto()
+    PASS_TIME = auto()
     PREDICT = auto()
-    RATE_SCORES = auto()
     LIST_TRACKS = auto()
     LIST_DETECTIONS = auto()
     LIST_PAIRS = auto()
@@ -51,7 +51,6 @@ class Op(IntEnum):
     ACCEPT = auto()
     LEARN_DISTANCES = auto()
     UPDATE = auto()
-    LEARN_SCORES = auto()
     MEASURE_DETECTIONS = auto()
     MEASURE_TRACKS = auto()
     START = auto()
@@ -63,15 +62,17 @@ class Op(IntEnum):
 
 
 class Pause(IntEnum):
-    """Why the kernel returned to Python. After the first four, it resumes where it stopped."""
+    """Why the kernel returned to Python. After the first five, it resumes where it stopped."""
 
     CALL = auto()
+    RUN = auto()
     CONTESTED = auto()
     MORE_ROOM = auto()
     MORE_PAIRS = auto()
     DONE = auto()
     BAD_ROW = auto()
     BAD_COST = auto()
+    FAILED = auto()
 
 
 class Solver(IntEnum):

@@ -2,16 +2,13 @@
 
 import numpy as np
 
-from mottrack.engine.kernels.jit import kernel
 from mottrack.engine.kernels.layout import Array, Record
 
 
-@kernel
 def area(box: Record) -> float:
     return (box.x2 - box.x1) * (box.y2 - box.y1)
 
 
-@kernel
 def intersection(a: Record, b: Record, buffer: float) -> float:
     """The shared area, after each box grows on every side by `buffer` times its size."""
     ax, ay = buffer * (a.x2 - a.x1), buffer * (a.y2 - a.y1)
@@ -21,14 +18,12 @@ def intersection(a: Record, b: Record, buffer: float) -> float:
     return max(width, 0.0) * max(height, 0.0)
 
 
-@kernel
 def iou(a: Record, b: Record, buffer: float) -> float:
     shared = intersection(a, b, buffer)
     growth = (1.0 + 2.0 * buffer) * (1.0 + 2.0 * buffer)
     return shared / (growth * (area(a) + area(b)) - shared) if shared > 0.0 else 0.0
 
 
-@kernel
 def sort_edges(edges: Array, detections: Array) -> None:
     """Order the detections by left edge. A shell sort needs no allocation, which outweighs all else in small frames."""
     gap = 1
@@ -50,7 +45,6 @@ def sort_edges(edges: Array, detections: Array) -> None:
         edges[index].reach = reach
 
 
-@kernel
 def near(edges: Array, left: float, right: float) -> tuple[int, int]:
     """The range of `edges` outside which no box touches the strip from `left` to `right`."""
     start, high = 0, len(edges)
@@ -66,7 +60,6 @@ def near(edges: Array, left: float, right: float) -> tuple[int, int]:
     return start, stop
 
 
-@kernel
 def measure_detections(detections: Array, edges: Array) -> None:
     """For each detection, its largest overlap with a stronger one and with a matched one."""
     for index in range(len(detections)):
@@ -84,7 +77,6 @@ def measure_detections(detections: Array, edges: Array) -> None:
                 detection.matched_iou = max(detection.matched_iou, overlap)
 
 
-@kernel
 def measure_tracks(tracks: Array, detections: Array, edges: Array) -> None:
     """For each track, how far the confirmed tracks that were matched in this frame hide or duplicate it."""
     for index in range(len(tracks)):

@@ -1,6 +1,8 @@
 """Formulas: what a numpy function computes, recorded so that the kernel can run it."""
 
-from collections.abc import Callable, Iterator
+import operator
+from collections.abc import Callable, Iterable, Iterator
+from functools import reduce
 from numbers import Real
 from typing import Any
 
@@ -35,7 +37,7 @@ class Formula:
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if method != "__call__" or options or ufunc not in _UFUNCS:
-            return NotImplemented
+            raise TypeError(f"the kernel has no such use of np.{ufunc.__name__}")
         return _UFUNCS[ufunc](*map(formula, inputs))
 
     def __array_function__(self, function: Any, types: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
@@ -134,3 +136,47 @@ _UFUNCS: dict[np.ufunc, Callable[..., Formula]] = {
     **dict.fromkeys((np.bitwise_or, np.logical_or), _or),
     **dict.fromkeys((np.invert, np.logical_not), _not),
 }
+
+
+class Columns(np.lib.mixins.NDArrayOperatorsMixin):
+    """Stands in for an (N, k) array, so that costs on boxes compile too. Mixing its rows raises TypeError."""
+
+    def __init__(self, columns: Iterable[Formula]) -> None:
+        self.T = tuple(columns)
+
+    def __getitem__(self, key: Any) -> Any:
+        rows, columns = key
+        if rows is not Ellipsis and rows != slice(None):
+            raise TypeError("only whole columns can be taken")
+        return Columns(self.T[columns]) if isinstance(columns, slice) else self.T[columns]
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if method != "__call__" or options or any(isinstance(value, Formula) for value in inputs):
+            return NotImplemented
+        columns = (value.T if isinstance(value, Columns) else (value,) * len(self.T) for value in inputs)
+        return Columns(ufunc(*values) for values in zip(*columns, strict=True))
+
+    def __array_function__(self, function: Any, types: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+        if function not in (np.clip, np.prod, np.sum) or args[0] is not self:
+            return NotImplemented
+        return getattr(self, function.__name__)(*args[1:], **options)
+
+    def __array__(self, *args: Any, **options: Any) -> Any:
+        raise TypeError("a formula has no values yet")
+
+    def __bool__(self) -> bool:
+        raise TypeError("a formula has no single truth value")
+
+    def clip(self, min: Any = None, max: Any = None) -> "Columns":
+        return Columns(column.clip(min, max) for column in self.T)
+
+    def prod(self, axis: int) -> Formula:
+        return self._reduce(operator.mul, axis)
+
+    def sum(self, axis: int) -> Formula:
+        return self._reduce(operator.add, axis)
+
+    def _reduce(self, operation: Any, axis: int) -> Formula:
+        if axis not in (1, -1):
+            raise TypeError("only columns can be combined")
+        return reduce(operation, self.T)

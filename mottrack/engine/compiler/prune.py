@@ -3,9 +3,9 @@
 import math
 from typing import NamedTuple
 
-from mottrack.engine.formula import Formula
+from mottrack.engine.compiler.formula import Formula
 from mottrack.engine.kernels.operations import Op
-from mottrack.engine.tracing import declared
+from mottrack.engine.recipe import declared
 
 Interval = tuple[float, float]
 _ANY = (-math.inf, math.inf)
