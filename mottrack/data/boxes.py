@@ -156,3 +156,23 @@ def checked_boxes(boxes: ArrayLike) -> NDArray[np.float64]:
     if bad := find_bad_box(array):
         raise InputError(f"In row {bad.row}, {bad.problem}.")
     return array
+
+
+def repeats(frames: NDArray[Any], labels: Any, ids: NDArray[np.int64]) -> NDArray[np.bool_]:
+    """(N,) Whether an earlier row has the same frame, label and id."""
+    repeated = np.zeros(len(ids), bool)
+    # Sorting one hash is several times quicker than sorting by three keys, and nearly always shows that all is well.
+    with np.errstate(invalid="ignore"):
+        hashes = np.sort(frames.astype(np.int64) + (ids + labels * 1_000_003) * 16_777_259)
+    if (hashes[1:] == hashes[:-1]).any():
+        keys = np.stack(np.broadcast_arrays(ids, labels, frames))
+        order = np.lexsort(keys)
+        repeated[order[1:]] = (np.diff(keys[:, order]) == 0).all(axis=0)
+    return repeated
+
+
+def ids_across_classes(frames: NDArray[Any], labels: NDArray[Any], ids: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Ids that stay unique when the classes are merged. They change only if each class has numbered its own."""
+    if not (repeats(frames, 0, ids) & (ids >= 0)).any():
+        return ids
+    return np.unique(np.column_stack([labels, ids]), axis=0, return_inverse=True)[1].ravel() + 1

@@ -4,14 +4,16 @@ import logging
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mottrack.data.limits import MAX_CLASSES, MAX_LABEL
-from mottrack.data.rows import Rows
+from mottrack.data.parsed import ParsedFile
 from mottrack.data.sequence import ANY_OBJECT, Sequence
+from mottrack.data.text_table import is_number
 from mottrack.errors import InputError, suggest
 
 log = logging.getLogger(__name__)
@@ -24,6 +26,10 @@ _SYNONYM_GROUPS = (
     ("airplane", "aeroplane"),
 )
 _SYNONYMS = {name: group for group in _SYNONYM_GROUPS for name in group} | {"person sitting": ("person",)}
+
+
+class NamedClasses(dict[int, str]):
+    """The classes of labels that give only names. The numbers are made up here, so a file cannot mean them."""
 
 
 class NoClassesError(InputError):
@@ -48,28 +54,28 @@ def match_class(name: str, names: Mapping[int, str]) -> int | None:
     return match_classes([name], names)[0]
 
 
-def distinct_classes(rows: Rows) -> tuple[list[Any], NDArray[np.int64]]:
+def distinct_classes(parsed: ParsedFile) -> tuple[list[Any], NDArray[np.int64]]:
     """The file's classes in order, as ints or names, and (N,) each row's index among them."""
-    assert rows.classes is not None
-    if rows.classes.dtype != object:
-        values, indices = np.unique(rows.whole_numbers(rows.classes, "class", MAX_LABEL), return_inverse=True)
+    assert parsed.classes is not None
+    if parsed.classes.dtype != object:
+        values, indices = np.unique(parsed.whole_numbers(parsed.classes, "class", MAX_LABEL), return_inverse=True)
         return values.tolist(), indices
-    names = sorted(set(rows.classes.tolist()))
+    names = sorted(set(parsed.classes.tolist()))
     positions = {name: index for index, name in enumerate(names)}
-    return names, np.fromiter(map(positions.__getitem__, rows.classes), np.int64, len(rows))
+    return names, np.fromiter(map(positions.__getitem__, parsed.classes), np.int64, len(parsed))
 
 
-def name_classes(files: Iterable[Rows]) -> dict[int, str]:
+def name_classes(files: Iterable[ParsedFile]) -> dict[int, str]:
     """Labels and names for the classes in a user's own ground truth. Numbers stay; names are numbered from 1."""
     found: set[Any] = set()
-    for rows in files:
-        if rows.classes is not None:
-            if rows.classes.dtype != object:
-                rows.refuse(rows.classes < 0, "the class is negative, where other rows have one.")
-            found.update(distinct_classes(rows)[0])
+    for parsed in files:
+        if parsed.classes is not None:
+            if parsed.classes.dtype != object:
+                parsed.refuse(parsed.classes < 0, "the class is negative, where other rows have one.")
+            found.update(distinct_classes(parsed)[0])
             if len(found) > MAX_CLASSES:
                 raise InputError(
-                    f"{rows.path} has more than {MAX_CLASSES:,} classes. If that column holds no classes, use "
+                    f"{parsed.path} has more than {MAX_CLASSES:,} classes. If that column holds no classes, use "
                     "--protocol classless."
                 )
     if all(isinstance(value, int) for value in found):
@@ -77,76 +83,86 @@ def name_classes(files: Iterable[Rows]) -> dict[int, str]:
             return {next(iter(found), 1): ANY_OBJECT[1]}
         return {value: str(value) for value in sorted(found)}
     spellings = {_plain(value): str(value) for value in sorted(found, key=str)}
-    return dict(enumerate((spellings[key] for key in sorted(spellings)), 1))
+    names = dict(enumerate((spellings[key] for key in sorted(spellings)), 1))
+    return names if any(map(is_number, names.values())) else NamedClasses(names)
 
 
-def truth_labels(rows: Rows, sequence: Sequence) -> NDArray[np.int64]:
+def truth_labels(parsed: ParsedFile, sequence: Sequence) -> NDArray[np.int64]:
     """(N,) The labels of ground truth, all of whose classes must be known."""
     class_names = sequence.class_names
-    if rows.classes is None or sequence.protocol == "classless":
-        if len(sequence.scored_classes) > 1 and len(rows):
-            raise InputError(f"{rows.path} has no classes, and the rest of the data has. Use --protocol classless.")
-        return np.full(len(rows), sequence.scored_classes[0])
-    values, indices = distinct_classes(rows)
+    if parsed.classes is None or sequence.protocol == "classless":
+        if len(sequence.scored_classes) > 1 and len(parsed):
+            raise InputError(f"{parsed.path} has no classes, and the rest of the data has. Use --protocol classless.")
+        return np.full(len(parsed), sequence.scored_classes[0])
+    values, indices = distinct_classes(parsed)
     labels = _find_labels(values, class_names)[indices]
-    rows.refuse(
+    parsed.refuse(
         labels == UNKNOWN, lambda row: f"the class {values[indices[row]]!r} is not one of {_listed(class_names)}."
     )
     return labels
 
 
-def predicted_labels(rows: Rows, sequence: Sequence, class_map: str | None = None) -> NDArray[np.int64]:
+def predicted_labels(parsed: ParsedFile, sequence: Sequence, class_map: str | None = None) -> NDArray[np.int64]:
     """(N,) The labels of detections or results, `UNKNOWN` for classes that the sequence lacks."""
     names, scored = sequence.class_names, sequence.scored_classes
-    if rows.classes is None or not len(rows):
-        if len(scored) > 1 and len(rows):
+    if parsed.classes is None or not len(parsed):
+        if len(scored) > 1 and len(parsed):
             raise NoClassesError(
-                f"{rows.path} has no classes, and {sequence.name} has {_listed({k: names[k] for k in scored})}. "
+                f"{parsed.path} has no classes, and {sequence.name} has {_listed({k: names[k] for k in scored})}. "
                 "Put the class in column 8, or use --protocol classless."
             )
-        return np.full(len(rows), scored[0] if scored else 1)
-    numbered = rows.classes.dtype != object
+        return np.full(len(parsed), scored[0] if scored else 1)
+    numbered = parsed.classes.dtype != object
     if (
         class_map is None
         and len(scored) == 1
-        and (sequence.protocol == "classless" or _names_no_class(rows.classes, sequence))
+        and (sequence.protocol == "classless" or _names_no_class(parsed.classes, sequence))
     ):
-        return np.full(len(rows), scored[0])
-    values, indices = distinct_classes(rows)
+        return np.full(len(parsed), scored[0])
+    values, indices = distinct_classes(parsed)
     if class_map is not None:
         mapping = _parse_class_map(class_map, names)
         labels = np.array([mapping.get(_plain(value), UNKNOWN) for value in values])
         if (labels == UNKNOWN).all():
-            problem = f"{rows.path} has the classes {', '.join(map(str, values[:20]))}, and --class-map lists none"
+            problem = f"{parsed.path} has the classes {', '.join(map(str, values[:20]))}, and --class-map lists none"
             # One video may well lack the listed classes, but numbers can never stand for names.
             if all(source.removeprefix("-").isdecimal() != numbered for source in mapping):
                 raise InputError(f"{problem}. Write it as FILE_CLASS=DATA_CLASS, with the file's own on the left.")
             log.warning("%s, so all its boxes are left out.", problem)
         return labels[indices]
     if numbered:
-        rows.refuse(rows.classes < 0, "the class is negative, where other rows have one.")
+        parsed.refuse(parsed.classes < 0, "the class is negative, where other rows have one.")
     if not names:
         return np.array(values)[indices] if numbered else indices + 1
     is_any_object = list(names.values()) == [ANY_OBJECT[1]]
     if is_any_object and len(values) == 1:
-        return np.full(len(rows), scored[0])
+        return np.full(len(parsed), scored[0])
     labels = _find_labels(values, names)
-    if "truncation" not in rows.extra and (walker := match_class("person", {k: names[k] for k in scored})) is not None:
+    if parsed.format != "kitti" and (walker := match_class("person", {k: names[k] for k in scored})) is not None:
         labels[[_plain(value) == "person" for value in values]] = walker  # only in KITTI's own files is a person seated
     counts_from_zero = values[0] == 0 and 0 not in scored and sequence.file_format != "visdrone"
     none_fits = not np.isin(labels, scored if len(scored) == 1 else list(names)).any()
-    if none_fits or counts_from_zero or is_any_object:
+    means_others = numbered and isinstance(names, NamedClasses) and not _knows_numbering(parsed.path, values, sequence)
+    if none_fits or counts_from_zero or is_any_object or means_others:
         raise InputError(
-            f"{rows.path} has the classes {', '.join(map(str, values[:20]))}, and {sequence.name} has "
+            f"{parsed.path} has the classes {', '.join(map(str, values[:20]))}, and {sequence.name} has "
             f"{_listed({k: names[k] for k in scored})}. Say which is which, as in --class-map "
-            f"{values[0]}={scored[0]}, or use --protocol classless."
+            f"{values[0]}={names[scored[0]] if means_others else scored[0]}, or use --protocol classless."
         )
     if unknown := [str(value) for value, label in zip(values, labels, strict=True) if label == UNKNOWN]:
         count = int((labels[indices] == UNKNOWN).sum())
         log.warning(
-            "%s: %d boxes are left out, since the data has no class %s.", rows.path, count, ", ".join(unknown[:20])
+            "%s: %d boxes are left out, since the data has no class %s.", parsed.path, count, ", ".join(unknown[:20])
         )
     return labels[indices]
+
+
+def _knows_numbering(path: Path, numbers: list[int], sequence: Sequence) -> bool:
+    """A stored run's files do. So do those that use just the numbers that TrackEval gives to a benchmark's classes."""
+    folder = path.absolute().parent.parent
+    if folder.name == "tracks" and (folder.parent / "leaderboard.json").is_file():
+        return True
+    return sequence.file_format in ("kitti", "bdd100k") and set(numbers) <= set(sequence.scored_classes)
 
 
 def _names_no_class(classes: NDArray[Any], sequence: Sequence) -> bool:
@@ -160,11 +176,11 @@ def _names_no_class(classes: NDArray[Any], sequence: Sequence) -> bool:
 def _parse_class_map(text: str, names: Mapping[int, str]) -> dict[str, int]:
     """``0=car,2=bus``: the file's classes on the left, the data's on the right."""
     mapping = {}
-    for item in text.split(","):
-        source, equals, target = (part.strip() for part in item.partition("="))
+    items = [[part.strip() for part in item.partition("=")] for item in text.split(",")]
+    for (source, equals, target), found in zip(items, _find_labels([item[2] for item in items], names), strict=True):
         if not equals:
-            raise InputError(f"Write the class map as FILE_CLASS=DATA_CLASS,...; {item!r} has no '='.")
-        label = int(_find_labels([target], names)[0]) if names or not target.isdecimal() else int(target)
+            raise InputError(f"Write the class map as FILE_CLASS=DATA_CLASS,...; {source!r} has no '='.")
+        label = int(found if names or not target.isdecimal() else target)
         if label == UNKNOWN:
             raise InputError(f"The data has no class {target!r}. {suggest(target, names.values())}")
         mapping[_plain(source)] = label

@@ -8,7 +8,8 @@ from mottrack.data.files import list_folder, safe_name
 from mottrack.data.sequence import Sequence
 from mottrack.errors import InputError
 
-SUFFIXES = (".txt", ".csv", ".tsv", ".json")
+SUFFIXES = (".txt", ".csv", ".tsv", ".json", ".xml")
+CVAT_FILE = "annotations.xml"
 
 
 class MissingFileError(InputError):
@@ -29,12 +30,14 @@ def find_file(path: str | Path, sequence: Sequence) -> Path:
         if found := [file for file in files if file.is_file()]:
             return next((file for file in found if file.suffix == sequence.suffix), found[0])
         for inner in (folder / name for name in names):
-            if (inner / "det" / "det.txt").is_file():
-                return inner / "det" / "det.txt"
+            if file := next(filter(Path.is_file, (inner / "det" / "det.txt", inner / CVAT_FILE)), None):
+                return file
             if yolo := next((place for place in (inner / "labels", inner) if _is_yolo(place)), None):
                 return yolo
     if yolo := next((place for place in (path / "labels", path) if _is_yolo(place)), None):
         return yolo
+    if (path / CVAT_FILE).is_file():
+        return path / CVAT_FILE
     if (path / "leaderboard.json").is_file():
         raise InputError(f"{path} is a run. Its result files are in the folders of {path / 'tracks'}.")
     raise MissingFileError(
@@ -59,4 +62,6 @@ def _is_yolo(folder: Path) -> bool:
         return False
     with filled.open(encoding="latin-1") as stream:  # any bytes will do here; the parser judges them
         fields = stream.readline(1000).split()
-    return len(fields) in (5, 6, 7) and "." in fields[1] and not any("," in field for field in fields)
+    if len(fields) < 5 or any("," in field for field in fields):
+        return False
+    return "." in fields[1] and (len(fields) < 8 or fields[0].isdigit())

@@ -15,7 +15,7 @@ from mottrack.data.limits import MAX_PIXELS
 from mottrack.errors import InputError
 
 if TYPE_CHECKING:
-    from mottrack.data.rows import Rows
+    from mottrack.data.parsed import ParsedFile
     from mottrack.data.sequence import Sequence
 
 Masks = NDArray[np.object_]  # (N,) encodings; None where a row has no mask
@@ -61,15 +61,18 @@ def unpack_masks(packed: NDArray[np.uint8]) -> Masks:
     return encode_masks(json.loads(packed.tobytes()))
 
 
-def checked_masks(rows: "Rows", heights: NDArray[Any], widths: NDArray[Any], texts: NDArray[Any]) -> Masks:
+def checked_masks(parsed: "ParsedFile", heights: NDArray[Any], widths: NDArray[Any], texts: NDArray[Any]) -> Masks:
     """Masks from a file. pycocotools trusts its input, so runs that do not fill the picture exactly never reach it."""
-    heights, widths = rows.whole_numbers(heights, "height", MAX_PIXELS), rows.whole_numbers(widths, "width", MAX_PIXELS)
+    heights, widths = (
+        parsed.whole_numbers(heights, "height", MAX_PIXELS),
+        parsed.whole_numbers(widths, "width", MAX_PIXELS),
+    )
     pixels = heights * widths
-    rows.refuse((heights < 1) | (widths < 1) | (pixels > MAX_PIXELS), f"a mask must have 1 to {MAX_PIXELS:,} pixels.")
-    rows.refuse((heights != heights[0]) | (widths != widths[0]), "the mask's size differs from the first mask's.")
+    parsed.refuse((heights < 1) | (widths < 1) | (pixels > MAX_PIXELS), f"a mask must have 1 to {MAX_PIXELS:,} pixels.")
+    parsed.refuse((heights != heights[0]) | (widths != widths[0]), "the mask's size differs from the first mask's.")
     masks = encode_masks([{"size": (heights[0], widths[0]), "counts": text} for text in texts])
     broken = np.concatenate([_is_broken(masks[start : start + 256], pixels[0]) for start in range(0, len(masks), 256)])
-    rows.refuse(broken, f"the mask is not a COCO run-length encoding of {heights[0]} by {widths[0]} pixels.")
+    parsed.refuse(broken, f"the mask is not a COCO run-length encoding of {heights[0]} by {widths[0]} pixels.")
     return masks
 
 
@@ -156,7 +159,7 @@ def overlapping_masks(table: BoxTable) -> NDArray[np.bool_]:
 
 
 def without_overlaps(table: BoxTable) -> BoxTable:
-    """Each pixel goes to the mask with the highest score, then the earliest row. Rows left empty are dropped."""
+    """Each pixel goes to the mask with the highest score, then the earliest row. ParsedFile left empty are dropped."""
     table = table.select(np.array([mask is not None for mask in table.extra["masks"]], bool))
     masks = table.extra["masks"].copy()
     losers, taken = [], []

@@ -3,18 +3,20 @@
 import logging
 from dataclasses import replace
 from functools import lru_cache
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
 from mottrack.data.boxes import BoxTable
 from mottrack.data.classes import UNKNOWN, predicted_labels, truth_labels
+from mottrack.data.cvat import parse_cvat
 from mottrack.data.files import digest_files, safe_name
 from mottrack.data.json_formats import check_images, is_scalabel, load_json, on_frames, parse_coco, parse_scalabel
-from mottrack.data.locating import find_file, yolo_files
+from mottrack.data.locating import CVAT_FILE, find_file, yolo_files
 from mottrack.data.masks import overlapping_masks, require_masks
+from mottrack.data.parsed import ParsedFile
 from mottrack.data.pictures import PictureFolder, trailing_number
-from mottrack.data.rows import Rows
 from mottrack.data.sequence import Sequence
 from mottrack.data.text_formats import parse_text, parse_yolo
 from mottrack.errors import InputError
@@ -22,6 +24,8 @@ from mottrack.errors import InputError
 log = logging.getLogger(__name__)
 
 _TRUTH_COLUMNS = {"ignored", "region", "visibility", "masks"}
+_RESERVED = {*_TRUTH_COLUMNS, "rows", "predicted"}  # a CSV's own columns must not pass for these
+_STEPS_PER_SIDE = 3
 
 
 def read_detections(path: str | Path, sequence: Sequence, *, shift: int = 0, class_map: str | None = None) -> BoxTable:
@@ -38,39 +42,92 @@ def read_tracks(path: str | Path, sequence: Sequence, *, shift: int = 0, class_m
 
 
 def _read(path: str | Path, sequence: Sequence, shift: int, class_map: str | None, tracks: bool) -> BoxTable:
-    rows = _parse(find_file(path, sequence), sequence)
-    if "truncation" in rows.extra:  # KITTI's labels, given as detections or results, and its unconfirmed tracks
-        assert rows.classes is not None
-        rows = rows.select(np.array([name.lower() != "dontcare" for name in rows.classes], bool))
-        if tracks and (rows.ids >= 0).any() and (rows.ids < 0).any():
-            log.warning("%s: %d rows with negative ids are left out, as in KITTI.", rows.path, (rows.ids < 0).sum())
-            rows = rows.select(rows.ids >= 0)
-    labels = predicted_labels(rows, sequence, class_map)
-    rows = replace(rows, extra={name: column for name, column in rows.extra.items() if name == "masks"})
-    rows, labels = rows.select(labels != UNKNOWN), labels[labels != UNKNOWN]
-    if not tracks:
-        rows.check_corners()  # a tracker's box may turn inside out, which makes it a false positive
-    first = rows.first_frame
-    if first is None:  # MOT text counts from 1, also for data whose own format does not
-        first = sequence.first_frame if "masks" in rows.extra or sequence.file_format in ("mot", "visdrone") else 1
-    ids = rows.track_ids(labels, sequence.protocol == "classless") if tracks else -1
-    table = rows.table(first - shift, sequence.length, labels, ids, _advice(rows, sequence, first))
+    parsed = _parse(find_file(path, sequence), sequence)
+    if parsed.format == "cvat" and sequence.whole is not sequence:  # it keeps the frame numbers of the whole video
+        return sequence.view(_predictions(parsed, sequence.whole, shift, class_map, tracks))[0]
+    return _predictions(parsed, sequence, shift, class_map, tracks)
+
+
+def _predictions(parsed: ParsedFile, sequence: Sequence, shift: int, class_map: str | None, tracks: bool) -> BoxTable:
+    if parsed.format == "kitti" and parsed.classes is not None:  # KITTI's labels, given as detections or results
+        parsed = parsed.select(np.array([name.lower() != "dontcare" for name in parsed.classes], bool))
+    columns = {} if tracks else {name: values for name, values in parsed.own_columns.items() if name not in _RESERVED}
+    parsed = replace(parsed, extra=columns | {name: values for name, values in parsed.extra.items() if name == "masks"})
+    parsed = _in_pixels(parsed.with_ids() if tracks else parsed, sequence)
+    labels = predicted_labels(parsed, sequence, class_map)
+    parsed, labels = parsed.select(labels != UNKNOWN), labels[labels != UNKNOWN]
+    parsed.check_boxes(allow_swapped=tracks)  # a tracker's box may turn inside out, which makes it a false positive
+    first = _first_frame(parsed, sequence)
+    ids = parsed.track_ids(labels, sequence.protocol == "classless") if tracks else -1
+    table = parsed.table(first - shift, sequence.length, labels, ids, _advice(parsed, sequence, first))
     try:
         require_masks(sequence, table)
     except InputError as error:
-        raise InputError(f"{rows.path}: {error}") from None
+        raise InputError(f"{parsed.path}: {error}") from None
     if tracks and sequence.rules.masks:
-        check_no_overlaps(rows.path, table, first - shift)
-    return table
+        check_no_overlaps(parsed.path, table, first - shift)
+    return _squares_around_points(parsed.path, table) if table.holds_points and not tracks else table
 
 
-def _advice(rows: Rows, sequence: Sequence, first: int) -> str:
-    low, high = rows.frames.min(initial=first), rows.frames.max(initial=first)
+def _first_frame(parsed: ParsedFile, sequence: Sequence) -> int:
+    """The number that the file gives to frame 0."""
+    if parsed.first_frame is not None:
+        return parsed.first_frame
+    if parsed.format == "mot" and sequence.file_format not in ("mot", "visdrone"):
+        return 1  # also for data whose own format counts from 0
+    return sequence.first_frame
+
+
+def _in_pixels(parsed: ParsedFile, sequence: Sequence) -> ParsedFile:
+    """Other units can stay only where no picture says what a pixel is."""
+    boxes = parsed.boxes
+    looks_relative = len(parsed) > 0 and np.abs(boxes).max() <= 2 and bool((boxes != np.floor(boxes)).any())
+    if parsed.unit == "pixel" and not looks_relative:
+        return parsed
+    size = sequence.size or (sequence.pictures and sequence.pictures.size)
+    if parsed.unit == "fraction":
+        if not size:
+            raise InputError(
+                f"{parsed.path} holds fractions of the picture, which need the picture size, and {sequence.name} "
+                "has neither pictures nor a seqinfo.ini that states it."
+            )
+        parsed.refuse(np.abs(parsed.boxes).max(axis=1) > 3, "the box should be in fractions of the picture.")
+        return replace(parsed, boxes=parsed.boxes * np.tile(size, 2), unit="pixel")
+    if size and parsed.unit == "pixel":
+        raise InputError(
+            f"{parsed.path}: all boxes lie within 2 pixels of the corner, so they seem to be fractions of the "
+            "picture. Give pixels, or a CSV whose header says so, as in: cx (fraction)."
+        )
+    if size:
+        raise InputError(f"{parsed.path} gives its boxes in {parsed.unit!r}. Give pixels, or fractions of the picture.")
+    return parsed
+
+
+def _squares_around_points(path: Path, points: BoxTable) -> BoxTable:
+    """Trackers compare boxes, so each point gets a square that mostly overlaps its object's in the next frame."""
+    from scipy.spatial import KDTree
+
+    filled = np.flatnonzero(np.diff(points.offsets))
+    places = points.boxes[:, :2]
+    steps = [
+        KDTree(places[points.rows(earlier)]).query(places[points.rows(later)])[0]
+        for earlier, later in list(pairwise(filled))[:: len(filled) // 500 + 1]
+    ]
+    usual_step = np.quantile(np.concatenate(steps), 0.75) if steps else 0
+    side = max(_STEPS_PER_SIDE * usual_step, np.ptp(places, axis=0).max() / 200) or 1
+    log.info("%s holds points. They are tracked as squares with a side of %.3g.", path, side)
+    return replace(points, boxes=points.boxes + np.array([-1, -1, 1, 1]) * side / 2)
+
+
+def _advice(parsed: ParsedFile, sequence: Sequence, first: int) -> str:
+    low, high = parsed.frames.min(initial=first), parsed.frames.max(initial=first)
     if sequence.whole is not sequence and low >= first and high < first + sequence.whole.length:
         return "If the file covers the whole sequence, use --whole-results."
     shift = first - low if low < first else first + sequence.length - 1 - high
-    longer = " If the sequence is longer than its labels show, give --length." if sequence.length_inferred else ""
-    if len(rows) and np.ptp(rows.frames) >= sequence.length:
+    longer = sequence.length_inferred * (
+        " If the sequence is longer than its labels show, give --length, and for partial labels --labelled-frames."
+    )
+    if len(parsed) and np.ptp(parsed.frames) >= sequence.length:
         return f"No shift makes it fit: is it the file of {sequence.name}?{longer}"
     return (
         f"If the file counts frames from {first - shift:.0f}, use --shift-frames {shift:.0f}.{longer * int(shift < 0)}"
@@ -82,43 +139,47 @@ def check_no_overlaps(path: Path, table: BoxTable, first: int) -> None:
         raise InputError(f"{path}: masks overlap in frame {overlapping.argmax() + first}, which MOTS forbids.")
 
 
-def truth_table(rows: Rows, sequence: Sequence) -> BoxTable:
-    """Checked ground truth. Regions need no ids; see `Rules` for the columns of `rows.extra` that scoring reads."""
-    labels = truth_labels(rows, sequence)
-    rows.check_corners()
-    objects = ~rows.extra.get("region", np.zeros(len(rows), bool))
-    ids = np.full(len(rows), -1)
-    ids[objects] = rows.select(objects).track_ids(labels[objects], sequence.protocol == "classless")
-    extra = {name: column for name, column in rows.extra.items() if name in _TRUTH_COLUMNS}
-    rows = replace(rows, scores=np.ones(len(rows)), extra=extra)
-    return rows.table(sequence.first_frame, sequence.length, labels, ids)
+def truth_table(parsed: ParsedFile, sequence: Sequence) -> BoxTable:
+    """Checked ground truth. Regions need no ids; see `Rules` for the columns of `parsed.extra` that scoring reads."""
+    parsed = _in_pixels(parsed.with_ids(), sequence)
+    labels = truth_labels(parsed, sequence)
+    parsed.check_boxes()
+    objects = ~parsed.regions
+    ids = np.full(len(parsed), -1)
+    ids[objects] = parsed.select(objects).track_ids(labels[objects], sequence.protocol == "classless")
+    extra = {name: column for name, column in parsed.extra.items() if name in _TRUTH_COLUMNS}
+    parsed = replace(parsed, scores=np.ones(len(parsed)), extra=extra)
+    return parsed.table(0 if parsed.format == "cvat" else sequence.first_frame, sequence.length, labels, ids)
 
 
-def _parse(path: Path, sequence: Sequence) -> Rows:
+def _parse(path: Path, sequence: Sequence) -> ParsedFile:
     if path.is_dir():
         return _parse_yolo(path, sequence)
-    shared = sequence.has_siblings and path.stem not in (Path(sequence.name).name, safe_name(sequence.name), "det")
-    rows = (
+    own_name = path.parent.name if path.name == CVAT_FILE else path.stem
+    shared = sequence.has_siblings and own_name not in (Path(sequence.name).name, safe_name(sequence.name), "det")
+    parsed = (
         _parse_shared(path, sequence.rules.masks, digest_files([path]))
         if shared
         else _parse_file(path, sequence.rules.masks)
     )
-    if "image" in rows.extra:
-        rows = _place_images(rows, sequence)
-    if "sequence" in rows.extra:
-        if sequence.name in rows.groups:
-            return rows.take(rows.groups[sequence.name])
-        if len(rows.groups) > 1:
+    if "image" in parsed.extra:
+        parsed = _place_images(parsed, sequence)
+    if "sequence" in parsed.extra:
+        if sequence.name in parsed.groups:
+            return parsed.take(parsed.groups[sequence.name])
+        if len(parsed.groups) > 1:
             raise InputError(f"{path} has rows of several sequences, but none of {sequence.name}.")
-    if shared and len(rows) and not ("image" in rows.extra and sequence.image_ids):
+    if shared and len(parsed) and not ("image" in parsed.extra and sequence.image_ids):
         raise InputError(
             f"{path} is one file, and the data has several sequences. Give a folder with a file for each, or choose "
             "one with --sequences."
         )
-    return rows
+    return parsed
 
 
-def _parse_file(path: Path, expects_masks: bool) -> Rows:
+def _parse_file(path: Path, expects_masks: bool) -> ParsedFile:
+    if path.suffix.lower() == ".xml":
+        return parse_cvat(path).parsed
     if path.suffix.lower() != ".json":
         return parse_text(path, expects_masks)
     document = load_json(path)
@@ -126,21 +187,21 @@ def _parse_file(path: Path, expects_masks: bool) -> Rows:
 
 
 @lru_cache(maxsize=1)
-def _parse_shared(path: Path, expects_masks: bool, digest: str) -> Rows:
+def _parse_shared(path: Path, expects_masks: bool, digest: str) -> ParsedFile:
     """A file that holds all sequences is parsed once, not once for each."""
     return _parse_file(path, expects_masks)
 
 
-def _place_images(rows: Rows, sequence: Sequence) -> Rows:
+def _place_images(parsed: ParsedFile, sequence: Sequence) -> ParsedFile:
     """Gives COCO rows their frames, and leaves out those of other sequences."""
-    images = rows.extra["image"]
+    images = parsed.extra["image"]
     if sequence.image_ids:
-        check_images(rows, sequence.known_image_ids)
-        return on_frames(rows, [sequence.image_ids[frame] for frame in sequence.source_frames])
+        check_images(parsed, sequence.known_image_ids)
+        return on_frames(parsed, [sequence.image_ids[frame] for frame in sequence.source_frames])
     stems = _picture_frames(sequence)  # Ultralytics writes the picture's name, or its number
     frames = np.array([stems.get(image, trailing_number(f"{image}.")) for image in images], float)
-    rows.refuse(np.isnan(frames), lambda row: f"the image_id {images[row]!r} names no frame.")
-    return replace(rows, frames=frames, first_frame=sequence.first_frame)
+    parsed.refuse(np.isnan(frames), lambda row: f"the image_id {images[row]!r} names no frame.")
+    return replace(parsed, frames=frames, first_frame=sequence.first_frame)
 
 
 def _picture_frames(sequence: Sequence) -> dict[str, int]:
@@ -150,12 +211,7 @@ def _picture_frames(sequence: Sequence) -> dict[str, int]:
     return {Path(name).stem: frame for frame, name in enumerate(names, sequence.first_frame)}
 
 
-def _parse_yolo(folder: Path, sequence: Sequence) -> Rows:
-    size = sequence.size or (sequence.pictures and sequence.pictures.size)
-    if not size:
-        raise InputError(
-            f"{folder} holds YOLO boxes, which need the picture size, and {sequence.name} does not state it."
-        )
+def _parse_yolo(folder: Path, sequence: Sequence) -> ParsedFile:
     files, stems = yolo_files(folder), _picture_frames(sequence)
     if sequence.has_siblings and sequence.name not in (folder.name, folder.parent.name):
         files = [file for file in files if file.stem.rpartition("_")[0] == sequence.name]
@@ -169,5 +225,5 @@ def _parse_yolo(folder: Path, sequence: Sequence) -> Rows:
                 f"{file}: the name must be a picture's, or end in the number of a frame that no other file has."
             )
         frames[number] = file
-    rows = parse_yolo(folder, {file: number for number, file in frames.items()}, size)
-    return replace(rows, first_frame=sequence.first_frame)
+    parsed = parse_yolo(folder, {file: number for number, file in frames.items()})
+    return replace(parsed, first_frame=sequence.first_frame)

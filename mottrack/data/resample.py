@@ -4,13 +4,15 @@ Pillow takes up to 2 ms for a large box, more than a small network does, and Ope
 """
 
 import numpy as np
-from numba import njit, types
+from numba import types
 from numpy.typing import NDArray
+
+from mottrack.jit import cached
 
 _PICTURE = types.Array(types.uint8, 3, "C")
 
 
-@njit(cache=True, nogil=True)
+@cached(nogil=True)
 def _taps(source: int, target: int) -> tuple[NDArray[np.uint64], NDArray[np.float32]]:
     """For each target pixel, its first source pixel and the (target, K) weights from there on."""
     scale = source / target
@@ -31,7 +33,7 @@ def _taps(source: int, target: int) -> tuple[NDArray[np.uint64], NDArray[np.floa
     return starts, weights
 
 
-@njit(types.void(_PICTURE.copy(readonly=True), _PICTURE), cache=True, nogil=True, fastmath=True)
+@cached(types.void(_PICTURE.copy(readonly=True), _PICTURE), nogil=True, fastmath=True)
 def resize_into(source: NDArray[np.uint8], target: NDArray[np.uint8]) -> None:
     """Stretch `source` (H, W, 3) over `target` (h, w, 3). Both are contiguous."""
     tops, row_weights = _taps(source.shape[0], target.shape[0])

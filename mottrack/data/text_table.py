@@ -2,7 +2,8 @@
 
 import csv
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -46,7 +47,7 @@ class TextTable:
         self.first = _split(sample, self.delimiter) if self.lines else []
         names = (_split(line[:_MAX_LINE].lstrip("# "), self.delimiter) for line in lines[: min(start, 100)])
         # A title has fewer fields than a row of data.
-        self.headers = [fields for fields in names if sum(map(bool, fields)) >= max(4, self.width - 1)]
+        self.headers = [fields for fields in names if sum(map(bool, fields)) >= max(3, self.width - 1)]
         if lines and not self.lines and (not self.headers or len(lines) > 5):
             raise InputError(f"{path} holds no rows of numbers. It starts with {lines[0][:60]!r}.")
 
@@ -67,9 +68,29 @@ class TextTable:
         numbers = [number for number, line in lines[self._start :] if line[0] != "#"]
         return f"{self.path}, line {numbers[row]}"
 
-    def columns(self, numbers: Iterable[int], texts: Iterable[int] = ()) -> dict[int, NDArray[Any]]:
-        """Parse these columns, by position: (N,) floats, and (N,) stripped strings."""
+    def columns(
+        self, numbers: Iterable[int], texts: Iterable[int] = (), optional: Collection[int] = ()
+    ) -> dict[int, NDArray[Any]]:
+        """Parse these columns, by position: (N,) floats, and (N,) stripped strings.
+
+        The `optional` ones are floats too. An empty cell is NaN there, and a column with other text is left out.
+        """
         kinds: dict[int, Any] = {**dict.fromkeys(numbers, np.float64), **dict.fromkeys(texts, object)}
+        try:
+            return self._columns(kinds | dict.fromkeys(optional, np.float64))
+        except InputError:
+            if not optional:
+                raise
+        columns = self._columns(kinds | dict.fromkeys(optional, object))
+        convert = _from_decimal_comma if self._has_decimal_commas else float
+        for column in optional:
+            cells = columns.pop(column)
+            with suppress(ValueError):
+                if any(cells):
+                    columns[column] = np.array([convert(cell or "nan") for cell in cells])
+        return columns
+
+    def _columns(self, kinds: dict[int, Any]) -> dict[int, NDArray[Any]]:
         if not self.lines:
             return {column: np.zeros(0, kind) for column, kind in kinds.items()}
         if max(kinds) >= len(self.first):
@@ -149,7 +170,12 @@ def _is_data(line: str) -> bool:
     return (
         line[0] != "#"
         and bool(words)
-        and (numbers == len(words) or numbers >= 4 or (numbers > 1 and is_number(words[0])))
+        and (
+            numbers == len(words)
+            or numbers >= 4
+            or (numbers > 1 and is_number(words[0]))
+            or (numbers == 3 and len(words) < 6)
+        )
     )
 
 

@@ -9,13 +9,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mottrack.data.boxes import BoxTable, corners
+from mottrack.data.classes import NamedClasses
 from mottrack.data.files import write_atomically
 from mottrack.data.masks import require_masks, without_overlaps
 from mottrack.data.sequence import Sequence
 
 _BOX_DECIMALS, _SCORE_DECIMALS = 3, 6
 _BOX, _SCORE = f"%.{_BOX_DECIMALS}f", f"%.{_SCORE_DECIMALS}f"
-_MOT = f"%d,%d,{_BOX},{_BOX},{_BOX},{_BOX},{_SCORE},%d,-1,-1\n"
+_MOT = f"%d,%d,{_BOX},{_BOX},{_BOX},{_BOX},{_SCORE},%s,-1,-1\n"
 _KITTI = f"%d %d %s -1 -1 -10 {_BOX} {_BOX} {_BOX} {_BOX} -1 -1 -1 -1000 -1000 -1000 -10 {_SCORE}\n"
 
 
@@ -54,6 +55,18 @@ def mot_lines(
     return _lines(_MOT, frames, ids, x1, y1, x2 - x1, y2 - y1, scores, -1 if labels is None else labels)
 
 
+def class_column(sequence: Sequence, labels: NDArray[np.int64]) -> NDArray[Any] | None:
+    """What `mot_lines` is to write for these labels: the classes as the data's own files give them."""
+    if _has_one_class(sequence):
+        return None  # TrackEval refuses a class above 1 in MOTChallenge's files
+    if not isinstance(sequence.class_names, NamedClasses):
+        return labels
+    present, indices = np.unique(labels, return_inverse=True)
+    names = (" ".join(sequence.class_names[label].split()) for label in present.tolist())
+    quoted = ['"' + name.replace('"', '""') + '"' if set(name) & set(',"') else name for name in names]
+    return np.array(quoted, object)[indices]
+
+
 def _has_one_class(sequence: Sequence) -> bool:
     return len(sequence.scored_classes) == 1
 
@@ -82,8 +95,7 @@ def _format_boxes(sequence: Sequence, table: BoxTable) -> str:
         names = {label: name.capitalize().replace(" ", "_") for label, name in sequence.class_names.items()}
         types = np.array([names[label] for label in table.labels.tolist()], object)
         return _lines(_KITTI, frames, table.ids, types, *table.boxes.T, table.scores)
-    # TrackEval refuses a class above 1 in MOTChallenge's files.
-    return mot_lines(frames, table.ids, table.boxes, table.scores, None if _has_one_class(sequence) else table.labels)
+    return mot_lines(frames, table.ids, table.boxes, table.scores, class_column(sequence, table.labels))
 
 
 def _mots_lines(sequence: Sequence, table: BoxTable, more: str = "", *columns: NDArray[Any]) -> str:

@@ -7,9 +7,8 @@ from itertools import groupby
 import numpy as np
 from numpy.typing import NDArray
 
-from mottrack.data.boxes import BoxTable, areas
+from mottrack.data.boxes import BoxTable, areas, repeats
 from mottrack.data.masks import require_masks
-from mottrack.data.rows import repeats
 from mottrack.data.sequence import Sequence, take_boxes, take_frames
 from mottrack.errors import InputError
 from mottrack.scoring.overlaps import (

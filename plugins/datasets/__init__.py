@@ -12,12 +12,12 @@ _LAYOUTS = (
     ("visdrone", "visdrone", "VisDrone-MOT.", "Zhu et al., TPAMI 2021"),
     ("bdd100k", "bdd100k", "BDD100K box tracking.", "Yu et al., CVPR 2020"),
     ("coco-video", "coco_video", "COCO annotations with videos and track ids.", ""),
-    ("files", "files", "Bare label files: MOT text, or CSV with named columns.", ""),
-    ("footage", "footage", "Videos or picture folders with no labels.", ""),
+    ("files", "files", "Bare files of labels or detections: MOT text, CSV, or CVAT's XML.", ""),
+    ("footage", "files", "Videos or picture folders with no labels.", ""),
 )
 
 
 @hookimpl
 def mottrack_datasets() -> Iterator[Entry]:
     for name, module, summary, reference in _LAYOUTS:
-        yield Entry(name, f"{__name__}.{module}:{module}", summary, reference)
+        yield Entry(name, f"{__name__}.{module}:{name.replace('-', '_')}", summary, reference)

@@ -8,7 +8,7 @@ from typing import Annotated
 import numpy as np
 
 from mottrack.data.boxes import BoxTable
-from mottrack.data.classes import truth_labels
+from mottrack.data.classes import NamedClasses, truth_labels
 from mottrack.data.files import list_folder
 from mottrack.data.json_formats import is_scalabel, load_json, parse_scalabel, scalabel_frames
 from mottrack.data.pictures import find_pictures
@@ -17,7 +17,7 @@ from mottrack.data.rules import Rules
 from mottrack.data.sequence import Sequence
 from mottrack.errors import InputError
 
-CLASSES = dict(enumerate((
+CLASSES = NamedClasses(enumerate((
     "pedestrian", "rider", "other person", "car", "bus", "truck", "train", "trailer", "other vehicle", "motorcycle",
     "bicycle",
 ), 1))  # fmt: skip
@@ -67,6 +67,6 @@ def _count_frames(path: Path) -> int:
 
 
 def _read_truth(path: Path, sequence: Sequence) -> BoxTable:
-    rows = parse_scalabel(path, load_json(path))
-    region = rows.extra["region"] | np.isin(truth_labels(rows, sequence), REGIONS)
-    return truth_table(replace(rows, extra={"region": region}), sequence)
+    parsed = parse_scalabel(path, load_json(path))
+    region = parsed.extra["region"] | np.isin(truth_labels(parsed, sequence), REGIONS)
+    return truth_table(replace(parsed, extra={"region": region}), sequence)

@@ -1,30 +1,61 @@
-"""Ground truth with no layout around it: one file, or a folder with one file for each sequence."""
+"""Data with no layout around it: files of labels or of detections, and footage alone."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Annotated
 
-from mottrack.data.files import list_folder
-from mottrack.data.pictures import VIDEO_SUFFIXES, find_pictures, is_picture
+import numpy as np
+
+from mottrack.data.cvat import is_cvat, parse_cvat
+from mottrack.data.files import list_folder, list_names
+from mottrack.data.locating import CVAT_FILE
+from mottrack.data.pictures import VIDEO_SUFFIXES, PictureFolder, find_pictures, is_picture, open_pictures
 from mottrack.data.sequence import Sequence
 from mottrack.data.text_formats import parse_text
 from mottrack.data.text_table import TextTable
 from mottrack.errors import InputError
-from mottrack_plugins.datasets.labelled import Found, build_sequences
-from mottrack_plugins.datasets.mot import FirstFrame, Length, ProtocolOption
+from mottrack_plugins.datasets.mot import FirstFrame, Found, Length, ProtocolOption, build_sequences, unread_labels
 
 
 def files(
-    path: Path, protocol: ProtocolOption = "auto", first_frame: FirstFrame = None, length: Length = None
+    path: Path,
+    protocol: ProtocolOption = "auto",
+    first_frame: FirstFrame = None,
+    length: Length = None,
+    detections: Annotated[bool, "The files hold detections, although they have ids."] = False,
 ) -> list[Sequence] | None:
-    """MOT text, or CSV with named columns. A video or picture folder named like a sequence gives it its pictures."""
-    found = [replace(one, length=length) for file in label_files(path) for one in _sequences_in(file)]
-    return build_sequences(found, protocol, first_frame) or None
+    """One file, or a folder with one for each sequence. A video or picture folder of its name gives the pictures."""
+    if exports := _cvat_files(path):
+        found = [_cvat_sequence(file, alone=len(exports) == 1) for file in exports]
+    else:
+        found = [one for file in label_files(path) for one in _sequences_in(file, detections)]
+    if found and path.is_dir():
+        read = {path / "labels.txt", *(one.path for one in found)}
+        found[0].notes += unread_labels([file for file in list_folder(path) if file.is_file() and file not in read])
+    return build_sequences([replace(one, length=length) for one in found], protocol, first_frame) or None
+
+
+def footage(path: Path) -> list[Sequence] | None:
+    """A video, a folder of pictures, or a folder of either. It can be tracked, but not scored."""
+    places = [path] if _is_footage(path) else [entry for entry in list_folder(path) if _is_footage(entry)]
+    found = []
+    for place in places:
+        nearby = [entry for entry in list_folder(path) if entry not in places] if not found else []
+        notes = unread_labels(list(dict.fromkeys(nearby + list_folder(place))))
+        name = place.stem if place.is_file() else place.name
+        found.append(Found(name, place, pictures=open_pictures(place), notes=notes))
+    return build_sequences(found, "plain") or None
+
+
+def _is_footage(path: Path) -> bool:
+    return path.suffix.lower() in VIDEO_SUFFIXES if path.is_file() else any(map(is_picture, list_names(path)))
 
 
 def label_files(path: Path) -> list[Path]:
+    """The text files at `path` that hold boxes."""
     if path.is_file():
-        return [] if path.suffix.lower() in (".json", *VIDEO_SUFFIXES) or is_picture(path.name) else [path]
+        return [] if path.suffix.lower() in (".json", ".xml", *VIDEO_SUFFIXES) or is_picture(path.name) else [path]
     entries = list_folder(path)
     if (path / "gt.txt").is_file():
         return [path / "gt.txt"]
@@ -44,10 +75,42 @@ def _holds_boxes(file: Path) -> bool:
         return False
 
 
-def _sequences_in(file: Path) -> Iterator[Found]:
-    rows = parse_text(file)
+def _sequences_in(file: Path, detections: bool) -> Iterator[Found]:
+    parsed = parse_text(file)
+    detections = detections or (parsed.lacks_ids and file.stem != "gt")
     listed = file.with_name("labels.txt")
     label_names = listed if file.name == "gt.txt" and listed.is_file() else None
-    parts = {name: rows.take(group) for name, group in rows.groups.items()} or {file.stem: rows}
+    parts = {name: parsed.take(group) for name, group in parsed.groups.items()} or {file.stem: parsed}
     for name, part in parts.items():
-        yield Found(name, file, part, label_names, pictures=find_pictures(file.parent, Path(name).name or file.stem))
+        pictures = find_pictures(file.parent, Path(name).name or file.stem)
+        if detections:
+            note = "The files are taken for detections, not labels, since every id is -1 or there is none."
+            notes = (note,) if parsed.lacks_ids else ()
+            yield Found(name, file, detections=file, detected=part, pictures=pictures, notes=notes)
+        else:
+            yield Found(name, file, part, label_names, pictures=pictures)
+
+
+def _cvat_files(path: Path) -> list[Path]:
+    if path.is_file():
+        return [path] if path.suffix.lower() == ".xml" else []
+    exports = [*list_folder(path, ".xml"), *(folder / CVAT_FILE for folder in list_folder(path))]
+    return [file for file in exports if file.is_file() and is_cvat(file)]
+
+
+def _cvat_sequence(file: Path, alone: bool) -> Found:
+    """An export's ``images`` serve only if none is missing, since the trackers see the frames between labels too."""
+    task, folder = parse_cvat(file), file.parent
+    source = Path(task.source).stem
+    name = file.stem if file.name != CVAT_FILE else (source if alone and source else folder.name)
+    pictures = find_pictures(folder, name) or (find_pictures(folder, source) if source else None)
+    if pictures is None and alone and len(videos := list_folder(folder, *VIDEO_SUFFIXES)) == 1:
+        pictures = open_pictures(videos[0])
+    notes: tuple[str, ...] = ()
+    if pictures is None and (images := PictureFolder(folder / "images")).names:
+        if task.frames in (None, range(len(images))):
+            pictures = images
+        else:
+            notes = (f"{images.path} lacks frames of the video, and is not used. Put the video beside {file.name}.",)
+    labels = replace(task.parsed, scores=np.ones(len(task.parsed)))
+    return Found(name, file, labels, pictures=pictures, size=task.size, labelled_frames=task.frames, notes=notes)

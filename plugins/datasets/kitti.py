@@ -1,5 +1,6 @@
 """KITTI tracking: label_02/0000.txt, image_02/0000/ and a seqmap."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from mottrack.data.boxes import BoxTable
+from mottrack.data.classes import NamedClasses
 from mottrack.data.files import list_folder, list_names, read_text
 from mottrack.data.pictures import find_pictures
 from mottrack.data.reading import truth_table
@@ -19,17 +21,9 @@ from mottrack.errors import InputError
 from mottrack_plugins.datasets.files import label_files
 from mottrack_plugins.datasets.mot import Length
 
-CLASSES = {
-    1: "car",
-    2: "van",
-    3: "truck",
-    4: "pedestrian",
-    5: "person",
-    6: "cyclist",
-    7: "tram",
-    8: "misc",
-    9: "dontcare",
-}
+CLASSES = NamedClasses(
+    enumerate(("car", "van", "truck", "pedestrian", "person", "cyclist", "tram", "misc", "dontcare"), 1)
+)
 KITTI = Rules(
     "kitti",
     "cars and pedestrians are scored apart; predictions on vans, sitting people, truncated or hidden objects, "
@@ -45,12 +39,12 @@ def kitti(path: Path, length: Length = None) -> list[Sequence] | None:
     """The folder that holds label_02 or image_02, the label_02 folder, or one label file."""
     labels = label_files(path / "label_02" if (path / "label_02").is_dir() else path)
     filled = next((file for file in labels if file.stat().st_size), None)
-    if not (path / "image_02").is_dir() and not (filled and text_format(filled) == "kitti"):
+    if not (path / "image_02").is_dir() and not (filled and _holds_labels(filled)):
         return None
     if not (path / "label_02").is_dir() and (path / "image_02").is_dir():
         labels = []
     root = labels[0].parents[1] if labels else path
-    lengths = read_seqmaps(root, "evaluate_tracking.seqmap*")
+    lengths = read_seqmaps([path for path in list_folder(root) if path.match("evaluate_tracking.seqmap*")])
     protocol: dict[str, Any] = {
         "class_names": CLASSES,
         "scored_classes": (1, 4),
@@ -58,6 +52,11 @@ def kitti(path: Path, length: Length = None) -> list[Sequence] | None:
         "file_format": "kitti",
     }
     return kitti_sequences(labels, root / "image_02", lengths, length, _read_truth, first_frame=0, **protocol) or None
+
+
+def _holds_labels(file: Path) -> bool:
+    """Detections in KITTI's columns are left to the layout `files`."""
+    return text_format(file) == "kitti" and (file.parent.name == "label_02" or not parse_text(file).lacks_ids)
 
 
 def kitti_sequences(
@@ -90,12 +89,13 @@ def kitti_sequences(
     return sequences
 
 
-def read_seqmaps(folder: Path, pattern: str) -> dict[str, int]:
+def read_seqmaps(paths: list[Path]) -> dict[str, int]:
     """The last field of each row of the form ``0000 empty 000000 000154``, by its first."""
     numbers = {}
-    # Training and test sequences have the same names, so the maps of the wrong kind are left out.
-    maps = [path for path in list_folder(folder) if path.match(pattern)]
-    for path in [path for path in maps if (path.suffix == ".test") == (folder.name == "testing")]:
+    for path in paths:
+        # Training and test sequences have the same names, so the maps of the wrong kind are left out.
+        if ("test" in re.split(r"[._-]", path.name.lower())) != (path.parent.name == "testing"):
+            continue
         for line, fields in enumerate(map(str.split, read_text(path).split("\n")), 1):
             if len(fields) == 4 and fields[3].isdecimal() and len(fields[3]) < 20:
                 numbers[fields[0]] = int(fields[3])
@@ -105,11 +105,10 @@ def read_seqmaps(folder: Path, pattern: str) -> dict[str, int]:
 
 
 def _read_truth(path: Path, sequence: Sequence) -> BoxTable:
-    rows = parse_text(path)
-    if rows.classes is None or "truncation" not in rows.extra:
-        rows.refuse(np.ones(len(rows), bool), "expected KITTI's 17 columns.")
-        return truth_table(rows, sequence)
-    region = np.array([name.lower() == "dontcare" for name in rows.classes])
-    ignored = (rows.extra["truncation"] >= 1) | (rows.extra["occlusion"] >= 3)  # TrackEval cuts off fractions
-    rows = replace(rows, extra={"region": region, "ignored": ignored})
-    return truth_table(rows.select(region | (rows.ids >= 0)) if (rows.ids >= 0).any() else rows, sequence)
+    parsed = parse_text(path)
+    if parsed.classes is None or parsed.format != "kitti":
+        parsed.refuse(np.ones(len(parsed), bool), "expected KITTI's 17 columns.")
+        return truth_table(parsed, sequence)
+    region = np.array([name.lower() == "dontcare" for name in parsed.classes])
+    ignored = (parsed.extra["truncation"] >= 1) | (parsed.extra["occlusion"] >= 3)  # TrackEval cuts off fractions
+    return truth_table(replace(parsed, extra={"region": region, "ignored": ignored}), sequence)

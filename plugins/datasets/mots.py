@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from mottrack.data.boxes import BoxTable
+from mottrack.data.files import list_folder
 from mottrack.data.masks import require_masks
 from mottrack.data.reading import check_no_overlaps, truth_table
 from mottrack.data.rules import Rules
@@ -15,8 +16,7 @@ from mottrack.data.sequence import Sequence
 from mottrack.data.text_formats import parse_text, text_format
 from mottrack_plugins.datasets.files import label_files
 from mottrack_plugins.datasets.kitti import kitti_sequences, read_seqmaps
-from mottrack_plugins.datasets.labelled import build_sequences
-from mottrack_plugins.datasets.mot import Length, find_parts, sequence_folders
+from mottrack_plugins.datasets.mot import Length, build_sequences, find_parts, sequence_folders
 
 IGNORE_REGION = 10
 _SUMMARY = "masks are compared; unmatched predictions more than half inside the ignore region are dropped"
@@ -46,9 +46,12 @@ def mots(
     if not labels or text_format(labels[0]) != "mots":
         return None
     root = labels[0].parents[1]
-    last_frames = read_seqmaps(root, "*.seqmap*")
+    maps = [path for path in list_folder(root) if ".seqmap" in path.name]
     if kitti is None:
-        kitti = bool(last_frames and labels[0].parent.name == "label_02") or any(_is_kitti(file) for file in labels)
+        kitti = bool(maps and labels[0].parent.name == "label_02") or any(_is_kitti(file) for file in labels)
+    # mots_tools keeps both benchmarks' maps in one folder, and both have a sequence 0002.
+    challenge = [path for path in maps if "motschallenge" in path.name.lower()]
+    last_frames = read_seqmaps([path for path in maps if path not in challenge] if kitti else challenge or maps)
     first_frame = 0 if kitti else 1
     lengths = {name: last + 1 - first_frame for name, last in last_frames.items()}
     places = (root / name for name in ("image_02", "training/image_02", "images"))
@@ -60,8 +63,8 @@ def mots(
 
 
 def _is_kitti(file: Path) -> bool:
-    rows = parse_text(file, expects_masks=True)
-    return bool(np.any(rows.frames == 0) or np.any(rows.classes == 1))
+    parsed = parse_text(file, expects_masks=True)
+    return bool(np.any(parsed.frames == 0) or np.any(parsed.classes == 1))
 
 
 def _mots20(folder: Path) -> Sequence:
@@ -75,11 +78,11 @@ def _mots20(folder: Path) -> Sequence:
 
 
 def _read_truth(path: Path, sequence: Sequence) -> BoxTable:
-    rows = parse_text(path, expects_masks=True)
-    if "masks" not in rows.extra:
-        rows.refuse(np.ones(len(rows), bool), "expected frame, id, class, height, width and a run-length encoding.")
-    region = np.full(len(rows), rows.classes == IGNORE_REGION)
-    table = truth_table(replace(rows, extra={**rows.extra, "region": region}), sequence)
+    parsed = parse_text(path, expects_masks=True)
+    if "masks" not in parsed.extra:
+        parsed.refuse(np.ones(len(parsed), bool), "expected frame, id, class, height, width and a run-length encoding.")
+    region = np.full(len(parsed), parsed.classes == IGNORE_REGION)
+    table = truth_table(replace(parsed, extra={**parsed.extra, "region": region}), sequence)
     require_masks(sequence, table)
     check_no_overlaps(path, table.select(~table.extra["region"]), sequence.first_frame)
     return table

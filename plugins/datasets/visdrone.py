@@ -28,6 +28,8 @@ VISDRONE = Rules(
 def visdrone(path: Path, length: Length = None) -> list[Sequence] | None:
     """The folder that holds annotations/ and sequences/, or one of the files named uav*.txt."""
     labels = [path] if path.is_file() else list_folder(path / "annotations", ".txt")
+    if path.is_dir():  # the toolkit saves filtered copies beside the labels
+        labels = [file for file in labels if not file.stem.endswith("_clean")]
     pictures = (path.parent.parent if path.is_file() else path) / "sequences"
     names = [file.name for file in labels] or list_names(pictures)
     if not (any(name.startswith("uav0") for name in names) or (path.is_dir() and labels and pictures.is_dir())):
@@ -37,6 +39,6 @@ def visdrone(path: Path, length: Length = None) -> list[Sequence] | None:
 
 
 def _read_truth(path: Path, sequence: Sequence) -> BoxTable:
-    rows = parse_text(path)
-    region = np.isin(rows.classes, (0, 11)) if rows.classes is not None else np.zeros(len(rows), bool)
-    return truth_table(replace(rows, extra={"region": region, "ignored": rows.scores == 0}), sequence)
+    parsed = parse_text(path)
+    region = np.isin(parsed.classes, (0, 11)) if parsed.classes is not None else np.zeros(len(parsed), bool)
+    return truth_table(replace(parsed, extra={"region": region, "ignored": parsed.scores == 0}), sequence)

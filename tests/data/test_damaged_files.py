@@ -26,6 +26,12 @@ SAMPLES = {
     "kitti.txt": "".join(map(KITTI.format, ("0 1 Car", "0 -1 DontCare", "1 2 Pedestrian"))),
     "mots.txt": "1 2001 2 40 50 0`0Pn1\n2 2001 2 40 50 0`n1\n",
     "uav0001.txt": "1,1,10,10,20,40,1,4,0,0\n1,0,15,10,20,40,0,0,0,0\n2,1,12,10,20,40,1,1,0,1\n",
+    "turned.csv": "frame,id,cx,cy,w,h,angle,depth\n1,1,20,30,9,5,45,3\n2,1,21,30,9,5,50,4\n",
+    "cvat.xml": (
+        "<annotations><meta><task><stop_frame>3</stop_frame></task></meta><track id='0' label='cow'>"
+        "<box frame='0' xtl='1' ytl='2' xbr='9' ybr='9' rotation='9'/><polygon frame='2' points='1,2;9,9'/>"
+        "</track></annotations>"
+    ),
     "coco.json": json.dumps(COCO),
     "bdd.json": json.dumps([{"videoName": "bdd", "index": index, "labels": [LABEL]} for index in range(2)]),
 }

@@ -140,7 +140,6 @@ def test_both_files_from_frame_zero(score, caplog):
         (TRUTH + rows("1,1,1", [2]), RESULT, "gt.txt, line 5: the id 1 appears twice in frame 2"),
         (rows("1,1,1", track=-1), RESULT, "These are detections, not tracks."),
         (TRUTH, rows("1", track=-1), "These are detections, not tracks."),
-        (TRUTH, RESULT + rows("1,-1,-1,-1", [3], -1), "line 5: the id -1 belongs to no track"),
         (rows("0,1,1"), RESULT, "0 in every row"),
         (TRUTH, rows("1", [1], box="nan,1,2,3"), "line 1: the box is not finite"),
         (rows("1,1,1", box="30,10,-20,40"), RESULT, "line 1: the box has a negative width"),

@@ -146,6 +146,47 @@ def test_kitti_test_set_has_pictures_and_no_labels(tmp_path):
     )
 
 
+def test_cvats_plain_shapes_are_left_out_and_counted(tmp_path, caplog):
+    make(tmp_path, {"gt/gt.txt": TRUTH + "1,-1,50,50,9,9,1,2,1\n", "gt/labels.txt": "person\ncar\n"})
+    (sequence,) = open_data(tmp_path)
+    assert (len(sequence.truth()), sequence.scored_classes) == (2, (1,))
+    assert caplog.text.count("1 of 3 boxes have no id") == 1
+
+
+def test_kitti_mots_takes_its_length_from_its_own_seqmap(tmp_path):
+    lasts = {"fulltrain": 232, "test": 242, "val_MOTSchallenge": 600}
+    make(tmp_path, {f"{name}.seqmap": f"0002 empty 000000 {last:06d}\n" for name, last in lasts.items()})
+    assert open_data(make(tmp_path, {"instances_txt/0002.txt": "0 1001 1 40 50 0`0Pn1\n"}))[0].length == 233
+
+
+def test_visdrones_cleaned_copies_are_no_sequences(tmp_path):
+    make(tmp_path, {f"annotations/uav01{end}.txt": "1,0,38,66,71,88,1,1,1,0\n" for end in ("", "_clean")})
+    assert [one.name for one in open_data(tmp_path)] == ["uav01"]
+
+
+@pytest.mark.parametrize(
+    ("footage", "labels"),
+    [("1.png", "a.json"), ("day/1.png", "day.h5"), ("day/1.png", "day/1.xml"), ("img1/1.png", "gt/gt.csv")],
+)
+def test_labels_in_an_unknown_format_are_named(tmp_path, footage, labels):
+    (sequence,) = open_data(make(tmp_path, {footage: 0, labels: "[]"}))
+    assert not sequence.has_truth
+    assert labels.split("/")[-1] in " ".join(sequence.notes)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1,-1,10,10,20,40,0.9\n3,-1,12,10,20,40,0.9\n",
+        "frame,x,y,label\n0,10,10,ant\n2,12,10,bee\n",
+        "".join(f"{frame} -1 Car 0 0 -10 10 20 30 80 -1 -1 -1 -1000 -1000 -1000 -10 0.9\n" for frame in (0, 2)),
+    ],
+)
+def test_detections_alone_are_data(tmp_path, text):
+    for sequence in open_data(make(tmp_path, {"a.txt": text, "b.txt": text})):
+        assert (sequence.has_truth, sequence.length, sequence.public().frames.tolist()) == (False, 3, [0, 2])
+
+
 def test_footage_without_labels(tmp_path):
     make(tmp_path, pictures("day/{}.png", (9, 10)) | pictures("night/{}.png", (1,)) | {"about.txt": "Filmed in May."})
     assert [(one.name, one.length, one.has_truth) for one in open_data(tmp_path)] == [
