@@ -137,9 +137,9 @@ def predicted_labels(parsed: ParsedFile, sequence: Sequence, class_map: str | No
     is_any_object = list(names.values()) == [ANY_OBJECT[1]]
     if is_any_object and len(values) == 1:
         return np.full(len(parsed), scored[0])
+    if not numbered and parsed.format != "kitti":  # only in KITTI's own files is a person seated, and no pedestrian
+        names = {label: name for label, name in names.items() if name != "person" or label in scored}
     labels = _find_labels(values, names)
-    if parsed.format != "kitti" and (walker := match_class("person", {k: names[k] for k in scored})) is not None:
-        labels[[_plain(value) == "person" for value in values]] = walker  # only in KITTI's own files is a person seated
     counts_from_zero = values[0] == 0 and 0 not in scored and sequence.file_format != "visdrone"
     none_fits = not np.isin(labels, scored if len(scored) == 1 else list(names)).any()
     means_others = numbered and isinstance(names, NamedClasses) and not _knows_numbering(parsed.path, values, sequence)

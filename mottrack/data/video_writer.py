@@ -15,7 +15,8 @@ from mottrack.errors import InputError, RunError
 
 _CONTAINERS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska"}
 # The file is written in fragments that play by themselves, and becomes an ordinary MP4 when it is closed.
-_FRAGMENTS = {"movflags": "hybrid_fragmented+delay_moov", "frag_duration": "1000000", "flush_packets": "1"}
+# They must start at keyframes, or FFmpeg may leave the last frame out of the duration.
+_FRAGMENTS = {"movflags": "hybrid_fragmented+delay_moov+frag_keyframe", "flush_packets": "1"}
 _TICK_SECONDS = Fraction(1, 90_000)
 _BT709 = 1  # The same code for primaries, transfer and matrix in H.264.
 
@@ -29,7 +30,7 @@ def container_of(path: Path) -> str:
 class VideoWriter:
     """Writes RGB pictures of one size. Leaving the ``with`` block, by an exception too, completes the file.
 
-    After a full disk or a kill, it plays up to the last second or two.
+    After a full disk or a kill, it plays up to the last keyframe that was written.
     `quality` is x264's constant rate factor: lower is better and larger.
     """
 
@@ -44,6 +45,7 @@ class VideoWriter:
         options = {"crf": str(quality), "preset": "veryfast"}
         self._stream = self._file.add_stream("libx264", Fraction(fps).limit_denominator(1001), options)
         self._codec = codec = self._stream.codec_context
+        codec.gop_size = min(max(round(2 * fps), 1), 250)
         codec.pix_fmt, codec.time_base = "yuv420p", _TICK_SECONDS
         # Without these tags, players guess the colours from the picture's size.
         codec.colorspace = codec.color_primaries = codec.color_trc = _BT709

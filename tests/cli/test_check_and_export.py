@@ -75,7 +75,7 @@ def test_export_for_dancetrack_and_kitti(run, tmp_path):
     run("export dance a --out d.zip", sequence("dance/dancetrack0003") | {"a/dancetrack0003.txt": "3,1,1,2,3,4,1"})
     (tmp_path / "kitti/image_02/0000").mkdir(parents=True)
     Image.new("RGB", (4, 4)).save("kitti/image_02/0000/000000.png")
-    run("export kitti b --out k.zip", {"b/0000.csv": "frame,id,x1,y1,x2,y2,class\n1,5,1,2,3,4,person\n"})
+    run("export kitti b --out k.zip", {"b/0000.csv": "frame,id,x1,y1,x2,y2,class\n0,5,1,2,3,4,person\n"})
     with zipfile.ZipFile("d.zip") as dance, zipfile.ZipFile("k.zip") as kitti:
         assert dance.namelist() == ["tracker/dancetrack0003.txt"]
         assert kitti.read("0000.txt").startswith(b"0 5 Pedestrian -1 -1 -10 1.000 2.000 3.000 4.000 -1")

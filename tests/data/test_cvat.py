@@ -61,7 +61,7 @@ def test_what_is_written_reads_back(tmp_path, seed, stride):
         ("<annotation><object/></annotation>", "only CVAT's"),
         (EXPORT[:-20], "not valid XML: .* line 11"),
         (EXPORT.replace(' xtl="0"', ""), "'xtl' is missing"),
-        (EXPORT.replace('frame="6"', 'frame="600000000"'), "stand for more than"),
+        (EXPORT.replace('frame="8" outside="1"', 'frame="9000000" outside="1"'), "stand for more than"),
         ('<!DOCTYPE a [<!ENTITY b "c">]><annotations/>', "entities"),
     ],
 )

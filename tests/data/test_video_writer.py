@@ -25,13 +25,14 @@ def test_colours_times_and_odd_sizes_survive(tmp_path, name):
     np.testing.assert_allclose(frames[0].to_ndarray(format="rgb24")[16, 24], (200, 30, 60), atol=4)
 
 
-def test_an_interrupted_video_is_complete(tmp_path):
-    with pytest.raises(SystemExit), VideoWriter(tmp_path / "a.mp4", 25) as video:
-        for _ in range(7):
+@pytest.mark.parametrize("count", [1, 7, 12, 13, 21, 31, 51])
+def test_an_interrupted_video_is_complete(tmp_path, count):
+    with pytest.raises(SystemExit), VideoWriter(tmp_path / "a.mp4", 10) as video:
+        for _ in range(count):
             video.write(np.zeros((32, 32, 3), np.uint8))
         sys.exit(143)
     with av.open(tmp_path / "a.mp4") as file:
-        assert file.streams.video[0].frames == len(list(file.decode())) == 7
+        assert file.streams.video[0].frames == len(list(file.decode())) == count
 
 
 FULL_DISK = """
