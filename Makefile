@@ -21,7 +21,8 @@ $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/installed: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install -e .
+	@# Compiling every module of every library takes longer than installing them, and few are ever imported.
+	$(BIN)/pip install --no-compile -e .
 	touch $@
 
 $(VENV)/installed-dev: pyproject.toml | $(BIN)/pip

@@ -96,3 +96,8 @@ def mottrack_embedders() -> Iterator[Entry]:
     yield _network(
         "onnx", "onnx_encoder:onnx", "onnx_encoder:onnx_weights", "Your own network, exported to ONNX", "", extra=""
     )
+
+
+@hookimpl
+def mottrack_trainers() -> Iterator[Entry]:
+    yield Entry("osnet", f"{__name__}.osnet_trainer:train", "Fine-tune OSNet on labelled sequences", extra="torch")

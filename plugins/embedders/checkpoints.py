@@ -1,5 +1,6 @@
 """Finds weight files, and loads them without running their code. torch is imported only to load."""
 
+import json
 import os
 import pickle
 import warnings
@@ -8,8 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from safetensors import SafetensorError, safe_open
 
 from mottrack import Weights
+from mottrack.data.files import write_atomically
 from mottrack.errors import InputError
 
 if TYPE_CHECKING:
@@ -55,6 +58,28 @@ def hub_file(repository: str, name: str, advice: str) -> Path:
         raise InputError(
             f"Cannot download {name} from https://huggingface.co/{repository} ({type(error).__name__}). {advice}"
         ) from error
+
+
+def read_record(path: Path, key: str, known_format: int) -> dict[str, Any] | None:
+    """What a trainer stored under `key` in the header of a safetensors file, or None if there is no such thing."""
+    try:
+        with safe_open(path, "numpy") as file:
+            record = json.loads((file.metadata() or {})[key])
+        version = record["format"]
+    except (OSError, SafetensorError, LookupError, TypeError, ValueError):
+        return None
+    if version != known_format:
+        raise InputError(f"{path} has format {version}, and this version of mottrack reads format {known_format}.")
+    return record
+
+
+def save_weights(path: Path, network: "nn.Module", key: str, record: dict[str, Any]) -> None:
+    """Write a safetensors file, with `record` for `read_record`."""
+    from safetensors.torch import save
+
+    state = {name: values.cpu().contiguous() for name, values in network.state_dict().items()}
+    with write_atomically(path) as temporary:
+        temporary.write_bytes(save(state, {key: json.dumps(record)}))
 
 
 def read_checkpoint(path: Path) -> Any:

@@ -8,9 +8,19 @@ from typing import Annotated, Any, Literal
 
 from mottrack import Weights
 from mottrack.errors import InputError
-from mottrack_plugins.embedders.checkpoints import file_weights, hub_file, load_strictly, local_file, read_state
+from mottrack_plugins.embedders.checkpoints import (
+    file_weights,
+    hub_file,
+    load_strictly,
+    local_file,
+    read_record,
+    read_state,
+)
 from mottrack_plugins.embedders.network import Encoder, Half, network_embedder
 from mottrack_plugins.embedders.pixel_scale import IMAGENET
+
+RECORD_KEY, RECORD_FORMAT = "mottrack.osnet", 1  # in the files of `mottrack train osnet`
+INPUT_SIZE = (256, 128)
 
 _COMBINEALL = "msmt17_combineall_256x128_amsgrad_ep150_stp60_lr0.0015_b64_fb10_softmax_labelsmooth_flip_jitter"
 _OSNET_HUB_FILES = {
@@ -18,7 +28,7 @@ _OSNET_HUB_FILES = {
     "ain_x1_0": "osnet_ain_x1_0_msmt17_256x128_amsgrad_ep50_lr0.0015_coslr_b64_fb10_softmax_labsmth_flip_jitter.pth",
 }
 _WIDTHS = {16: "x0_25", 32: "x0_5", 48: "x0_75", 64: "x1_0"}  # by the channels of the first layer
-_embedder = partial(network_embedder, input_size=(256, 128), scale=IMAGENET, self_contained=True)
+_embedder = partial(network_embedder, input_size=INPUT_SIZE, scale=IMAGENET, self_contained=True)
 
 Variant = Literal["x0_25", "x0_5", "x0_75", "x1_0", "ibn_x1_0", "ain_x0_25", "ain_x0_5", "ain_x0_75", "ain_x1_0"]
 ZooFile = Annotated[Path, "a checkpoint from torchreid's model zoo, or one trained with it"]
@@ -26,7 +36,9 @@ ZooFile = Annotated[Path, "a checkpoint from torchreid's model zoo, or one train
 
 def osnet(
     variant: Annotated[Variant | None, "by default that of the weights file, or x1_0 from the hub"] = None,
-    weights: Annotated[Path | None, "a torchreid checkpoint; by default the authors' MSMT17 weights"] = None,
+    weights: Annotated[
+        Path | None, "from torchreid or `mottrack train`; by default the authors' for MSMT17"
+    ] = None,
     half: Half = True,
     device: str = "auto",
 ) -> Encoder:
@@ -50,7 +62,9 @@ def agw(weights: Annotated[Path, "a checkpoint of ReID-Survey"], half: Half = Tr
 
 def osnet_weights(options: dict[str, Any]) -> Weights:
     if options["weights"] is not None:
-        return file_weights(options)
+        named = file_weights(options)
+        record = read_record(named.files[0], RECORD_KEY, RECORD_FORMAT)
+        return Weights(named.files, record["trained_on"], tuple(record["footage"])) if record else named
     variant = options["variant"] or "x1_0"
     advice = "Pass a checkpoint as osnet:weights=PATH, or use odesa or histogram, which need no download."
     if variant not in _OSNET_HUB_FILES:
@@ -65,16 +79,16 @@ def load_osnet(path: Path, variant: str | None) -> Any:
         raise InputError(f"{path} holds no OSNet weights.")
     if variant not in (None, found):
         raise InputError(f"{path} holds OSNet {found}, not {variant}. Use variant={found}, or leave the option out.")
-    models = _torchreid_models("osnet_ain" if found.startswith("ain") else "osnet")
+    models = torchreid_file("models/osnet_ain" if found.startswith("ain") else "models/osnet")
     return _loaded(getattr(models, f"osnet_{found}")(num_classes=1, pretrained=False), state, path)
 
 
 def _load_mlfn(path: Path) -> Any:
-    return _loaded(_torchreid_models("mlfn").mlfn(num_classes=1, pretrained=False), read_state(path), path)
+    return _loaded(torchreid_file("models/mlfn").mlfn(num_classes=1, pretrained=False), read_state(path), path)
 
 
 def _load_hacnn(path: Path) -> Any:
-    network = _torchreid_models("hacnn").HACNN(num_classes=1, use_gpu=False)
+    network = torchreid_file("models/hacnn").HACNN(num_classes=1, use_gpu=False)
     # It builds its region transforms on the CPU, and can move them to the first CUDA device only.
     sample_region = network.stn
     network.stn = lambda maps, transform: sample_region(maps, transform.to(maps.device))
@@ -98,11 +112,11 @@ def _osnet_variant(state: dict[str, Any]) -> str | None:
     return "ibn_x1_0" if width and "conv2.0.IN.weight" in state else width
 
 
-def _torchreid_models(name: str) -> ModuleType:
-    """One of torchreid's model files, which need only torch. The package imports OpenCV, TensorBoard and gdown."""
+def torchreid_file(name: str) -> ModuleType:
+    """A model or loss of torchreid, which needs only torch. The package imports OpenCV, TensorBoard and gdown."""
     package = importlib.util.find_spec("torchreid")
-    files = sorted(Path(package.origin).parent.glob(f"**/models/{name}.py")) if package and package.origin else []
-    spec = importlib.util.spec_from_file_location(f"torchreid_{name}", files[0]) if files else None
+    files = sorted(Path(package.origin).parent.glob(f"**/{name}.py")) if package and package.origin else []
+    spec = importlib.util.spec_from_file_location(f"torchreid_{Path(name).name}", files[0]) if files else None
     if spec is None or spec.loader is None:
         raise ModuleNotFoundError(f"torchreid's {name}.py is missing")
     module = importlib.util.module_from_spec(spec)

@@ -1,20 +1,22 @@
 """Networks from a pretrained detector, and to and from a weights file. Reading its header needs no torch."""
 
-import json
 import logging
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from safetensors import SafetensorError, safe_open
-
 from mottrack import Weights
 from mottrack.api import match_class
-from mottrack.data.files import write_atomically
 from mottrack.data.sequence import ANY_OBJECT
 from mottrack.errors import InputError
-from mottrack_plugins.embedders.checkpoints import disable_hub_telemetry, load_strictly, read_state
+from mottrack_plugins.embedders.checkpoints import (
+    disable_hub_telemetry,
+    load_strictly,
+    read_record,
+    read_state,
+    save_weights,
+)
 
 if TYPE_CHECKING:
     from mottrack_plugins.trackformer.network import TrackingNetwork
@@ -35,15 +37,9 @@ def read_header(path: Path | None) -> dict[str, Any]:
     """The keys are ``format``, ``architecture``, ``settings``, ``trained_on`` and ``footage``."""
     if path is None:
         raise InputError(f"TrackFormer needs trained weights, and none are bundled. {_HOW_TO_TRAIN}")
-    try:
-        with safe_open(path, "numpy") as file:
-            header = json.loads((file.metadata() or {})[KEY])
-        version = header["format"]
-    except (OSError, SafetensorError, LookupError, TypeError, ValueError):
+    if (header := read_record(path, KEY, FORMAT)) is None:
         problem = "holds no TrackFormer weights, or is damaged" if path.exists() else "does not exist"
-        raise InputError(f"{path} {problem}. {_HOW_TO_TRAIN}") from None
-    if version != FORMAT:
-        raise InputError(f"{path} has format {version}, and this version of mottrack reads format {FORMAT}.")
+        raise InputError(f"{path} {problem}. {_HOW_TO_TRAIN}")
     return header
 
 
@@ -99,14 +95,9 @@ def start_network(source: str, classes: tuple[str, ...], short_side: int, long_s
 
 
 def save_network(path: Path, network: "TrackingNetwork", **record: Any) -> None:
-    from safetensors.torch import save_file
-
     architecture = asdict(network.architecture)
     architecture["config"].pop("_name_or_path", None)  # may be a private path
-    header = {"format": FORMAT, "architecture": architecture, **record}
-    state = {name: values.cpu().contiguous() for name, values in network.state_dict().items()}
-    with write_atomically(path) as temporary:
-        save_file(state, temporary, metadata={KEY: json.dumps(header)})
+    save_weights(path, network, KEY, {"format": FORMAT, "architecture": architecture, **record})
 
 
 def load_network(path: Path) -> "TrackingNetwork":

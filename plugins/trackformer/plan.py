@@ -1,22 +1,17 @@
-"""What a training run learns from, and with which settings. It needs no torch, so faults are found at once."""
+"""A training run's settings, and its still pictures. It needs no torch, so faults are found at once."""
 
 import json
-import logging
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from mottrack.api import label_fingerprints
 from mottrack.data.boxes import BoxTable
 from mottrack.data.files import read_text
-from mottrack.data.pictures import PictureFolder, Pictures
-from mottrack.data.sequence import Sequence
+from mottrack.data.pictures import PictureFolder
 from mottrack.errors import InputError
-
-log = logging.getLogger(__name__)
+from mottrack_plugins.embedders.labelled import Source
 
 
 @dataclass(frozen=True)
@@ -75,46 +70,6 @@ PRESETS = {
         rate_drop=0.8,
     ),
 }
-
-
-class Source(NamedTuple):
-    """Training data.
-
-    Attributes:
-        footage: Pictures and their objects, whose labels index `classes`. Still pictures count as frames.
-        marks: What `Weights.footage` knows them by.
-    """
-
-    footage: list[tuple[Pictures, BoxTable]]
-    classes: tuple[str, ...]
-    description: str
-    marks: tuple[str, ...]
-    stills: bool = False
-
-
-def from_sequences(sequences: Iterable[Sequence]) -> Source:
-    """Those of the sequences that have pictures and labels."""
-    footage: dict[str, tuple[Pictures, BoxTable]] = {}
-    classes: dict[str, int] = {}
-    used, lacking = [], []
-    marks: list[str] = []
-    for sequence in sequences:
-        if sequence.pictures is None or not sequence.has_truth:
-            lacking.append(sequence.name)
-        elif sequence.pictures.digest not in footage:  # MOT17 lists each video once per detector
-            indices = {k: classes.setdefault(sequence.class_names[k], len(classes)) for k in sequence.scored_classes}
-            truth = sequence.scored_truth()
-            labels = np.array([indices[label] for label in truth.labels.tolist()], np.int64)
-            _, ids = np.unique(np.column_stack([labels, truth.ids]), axis=0, return_inverse=True)  # distinct by class
-            footage[sequence.pictures.digest] = sequence.pictures, replace(truth, labels=labels, ids=ids.ravel())
-            marks += [sequence.pictures.digest, *label_fingerprints(sequence)]
-            frames = sequence.source_frames
-            used.append(f"{sequence.name} (frames {frames[0] + 1}-{frames[-1] + 1})")
-    if not any(len(truth) for _, truth in footage.values()):
-        raise InputError("Training needs sequences with both pictures and labelled objects, and there are none.")
-    if lacking:
-        log.info("Left out for lack of pictures or labels: %s", ", ".join(lacking))
-    return Source(list(footage.values()), tuple(classes), ", ".join(used), tuple(marks))
 
 
 def from_stills(annotations: Path, folder: Path) -> Source:

@@ -8,16 +8,17 @@ from typing import Annotated, Any, Literal
 from mottrack.devices import resolve_device
 from mottrack.errors import InputError
 from mottrack.plugin.spec import format_spec
+from mottrack_plugins.embedders.labelled import Patterns, Source, Split, check_out, open_source
 from mottrack_plugins.trackformer.checkpoint import read_header, save_network, start_network
-from mottrack_plugins.trackformer.plan import PRESETS, Settings, Source, from_sequences, from_stills
+from mottrack_plugins.trackformer.plan import PRESETS, Settings, from_stills
 
 
 def train(
     data: str,
     out: Annotated[Path, "the weights file to write"] = Path("trackformer.safetensors"),
     preset: Annotated[Literal["cpu", "paper"], "the defaults of the options from --start on"] = "cpu",
-    split: Annotated[Literal["all", "train-half"], "the frames of each sequence to train on"] = "train-half",
-    sequences: Annotated[str | None, "patterns of the sequences to use, with commas between"] = None,
+    split: Split = "train-half",
+    sequences: Patterns = None,
     stills: Annotated[Path | None, "a folder of still pictures; DATA is then their COCO JSON file"] = None,
     seed: Annotated[int, "of the new weights and of the clips"] = 0,
     overwrite: Annotated[bool, "replace --out if it exists"] = False,
@@ -43,15 +44,8 @@ def train(
     given = {name: value for name, value in locals().items() if name in Settings.__annotations__ and value is not None}
     settings = replace(PRESETS[preset], **given)
     _check(settings, seed)
-    if out.is_dir() or (out.exists() and not overwrite):
-        raise InputError(f"{out} exists. Choose another --out{'' if out.is_dir() else ', or add --overwrite'}.")
-    if stills is not None:
-        source = from_stills(Path(data).expanduser(), stills)
-    else:
-        from mottrack.api import open_data
-
-        patterns = [pattern.strip() for pattern in sequences.split(",")] if sequences else []
-        source = from_sequences(open_data(data, sequences=patterns, split=split, registry=registry))
+    check_out(out, overwrite)
+    source = from_stills(Path(data).expanduser(), stills) if stills else open_source(data, sequences, split, registry)
     train_on(source, settings, out, seed, resolve_device(device))
     return f"Wrote {out}. Use it with: --tracker {format_spec('trackformer', {'weights': out})}"
 

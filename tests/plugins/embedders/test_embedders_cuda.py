@@ -12,9 +12,9 @@ from mottrack_plugins.embedders.torch_encoder import TorchEncoder
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
 NETWORKS = {
-    "osnet": (lambda: reid._torchreid_models("osnet").osnet_x0_25(pretrained=False), (3, 256, 128)),
-    "mlfn": (lambda: reid._torchreid_models("mlfn").mlfn(1, pretrained=False), (3, 256, 128)),
-    "hacnn": (lambda: reid._torchreid_models("hacnn").HACNN(1, use_gpu=False), (3, 160, 64)),
+    "osnet": (lambda: reid.torchreid_file("models/osnet").osnet_x0_25(pretrained=False), (3, 256, 128)),
+    "mlfn": (lambda: reid.torchreid_file("models/mlfn").mlfn(1, pretrained=False), (3, 256, 128)),
+    "hacnn": (lambda: reid.torchreid_file("models/hacnn").HACNN(1, use_gpu=False), (3, 160, 64)),
     "agw": (AGW, (3, 256, 128)),
 }
 

@@ -15,12 +15,13 @@ from mottrack.engine.sequence import track_sequence
 from mottrack.errors import InputError
 from mottrack.plugin.footage import has_seen
 from mottrack.scoring.metrics import combine, score_sequence, summary
+from mottrack_plugins.embedders.labelled import from_sequences
 from mottrack_plugins.odesa import loop
 from mottrack_plugins.trackformer import training
 from mottrack_plugins.trackformer.checkpoint import chosen_weights, start_network
 from mottrack_plugins.trackformer.clips import Clips, Objects
 from mottrack_plugins.trackformer.network import Decoded
-from mottrack_plugins.trackformer.plan import from_sequences, from_stills
+from mottrack_plugins.trackformer.plan import from_stills
 from mottrack_plugins.trackformer.trainer import train, train_on
 from mottrack_plugins.trackformer.training import FALSE_TRACK, assign, corners
 
