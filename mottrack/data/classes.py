@@ -144,10 +144,11 @@ def predicted_labels(parsed: ParsedFile, sequence: Sequence, class_map: str | No
     none_fits = not np.isin(labels, scored if len(scored) == 1 else list(names)).any()
     means_others = numbered and isinstance(names, NamedClasses) and not _knows_numbering(parsed.path, values, sequence)
     if none_fits or counts_from_zero or is_any_object or means_others:
+        example = "NUMBER=NAME,NUMBER=NAME" if means_others else f"{values[0]}={scored[0]}"
         raise InputError(
             f"{parsed.path} has the classes {', '.join(map(str, values[:20]))}, and {sequence.name} has "
             f"{_listed({k: names[k] for k in scored})}. Say which is which, as in --class-map "
-            f"{values[0]}={names[scored[0]] if means_others else scored[0]}, or use --protocol classless."
+            f"{example}, or use --protocol classless."
         )
     if unknown := [str(value) for value, label in zip(values, labels, strict=True) if label == UNKNOWN]:
         count = int((labels[indices] == UNKNOWN).sum())

@@ -1,17 +1,21 @@
-"""Listing, reading, naming, digesting and safely writing files."""
+"""Listing, reading, naming, digesting, unpacking and safely writing files."""
 
+import lzma
 import os
 import re
+import tempfile
 import time
 import uuid
+import zipfile
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import platformdirs
 import xxhash
 
-from mottrack.data.limits import MAX_FILE_BYTES
+from mottrack.data.limits import MAX_ARCHIVE_BYTES, MAX_ARCHIVE_FILES, MAX_ARCHIVE_RATIO, MAX_FILE_BYTES
 from mottrack.errors import InputError
 
 _LITTER = {"__macosx", "thumbs.db", "desktop.ini"}
@@ -98,3 +102,45 @@ def _digest_contents(files: list[Path]) -> str:
                 digest.update(block)
             digest.update(b"%d;" % stream.tell())
     return digest.hexdigest()
+
+
+def unpacked(path: Path) -> Path:
+    """A folder in the cache with the contents of `path` if that is a zip file, and otherwise `path` itself."""
+    if path.suffix.lower() != ".zip" or not path.is_file():
+        return path
+    try:
+        with zipfile.ZipFile(path) as archive:
+            members = [member for member in archive.infolist() if not member.is_dir()]
+            _check_archive(path, members)
+            folder = cache_folder("archives") / digest_files([path]) / safe_name(path.stem)
+            for member in members:
+                _extract(archive, member, folder)
+    except (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError, UnicodeDecodeError) as error:
+        raise InputError(f"{path} cannot be unpacked: {error}") from None
+    return folder
+
+
+def _check_archive(path: Path, members: list[zipfile.ZipInfo]) -> None:
+    if not 0 < len(members) <= MAX_ARCHIVE_FILES:
+        raise InputError(f"{path} holds {len(members):,} files. An archive may hold 1 to {MAX_ARCHIVE_FILES:,}.")
+    size = sum(member.file_size for member in members)
+    if size > (limit := min(MAX_ARCHIVE_BYTES, max(2**26, MAX_ARCHIVE_RATIO * path.stat().st_size))):
+        raise InputError(f"{path} unpacks to {size >> 20:,} MiB, past its limit of {limit >> 20:,} MiB.")
+    for member in members:
+        name = PureWindowsPath(member.filename)  # knows both separators, and drives
+        if name.anchor or ".." in name.parts or not name.parts:
+            raise InputError(f"{path} holds {member.filename!r}, which points outside the archive.")
+
+
+def _extract(archive: zipfile.ZipFile, member: zipfile.ZipInfo, folder: Path) -> None:
+    """Files appear whole, so an interrupted or concurrent run, or a pruned cache, leaves only some to redo."""
+    target = folder.joinpath(*PureWindowsPath(member.filename).parts)
+    with suppress(FileNotFoundError):
+        # Labels are small enough to verify each time; for pictures and videos the size has to do.
+        if target.stat().st_size == member.file_size and (
+            target.suffix not in (".txt", ".csv", ".json", ".ini") or zlib.crc32(target.read_bytes()) == member.CRC
+        ):
+            return
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as scratch:
+        Path(archive.extract(member, scratch)).replace(target)

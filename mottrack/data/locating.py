@@ -3,8 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from mottrack.data.archives import unpacked
-from mottrack.data.files import list_folder, safe_name
+from mottrack.data.files import list_folder, safe_name, unpacked
 from mottrack.data.sequence import Sequence
 from mottrack.errors import InputError
 

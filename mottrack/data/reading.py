@@ -73,6 +73,8 @@ def _first_frame(parsed: ParsedFile, sequence: Sequence) -> int:
     """The number that the file gives to frame 0."""
     if parsed.first_frame is not None:
         return parsed.first_frame
+    if parsed.format == "csv":
+        return sequence.first_label_frame
     if parsed.format == "mot" and sequence.file_format not in ("mot", "visdrone"):
         return 1  # also for data whose own format counts from 0
     return sequence.first_frame
@@ -149,7 +151,8 @@ def truth_table(parsed: ParsedFile, sequence: Sequence) -> BoxTable:
     ids[objects] = parsed.select(objects).track_ids(labels[objects], sequence.protocol == "classless")
     extra = {name: column for name, column in parsed.extra.items() if name in _TRUTH_COLUMNS}
     parsed = replace(parsed, scores=np.ones(len(parsed)), extra=extra)
-    return parsed.table(0 if parsed.format == "cvat" else sequence.first_frame, sequence.length, labels, ids)
+    first = sequence.first_frame if parsed.first_frame is None else parsed.first_frame
+    return parsed.table(first, sequence.length, labels, ids)
 
 
 def _parse(path: Path, sequence: Sequence) -> ParsedFile:

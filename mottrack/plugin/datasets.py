@@ -12,9 +12,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from mottrack.data.archives import unpacked
 from mottrack.data.boxes import BoxTable, ids_across_classes
-from mottrack.data.files import list_folder
+from mottrack.data.files import list_folder, unpacked
 from mottrack.data.rules import CLASSLESS
 from mottrack.data.sequence import ANY_OBJECT, Sequence
 from mottrack.errors import InputError, MottrackError, suggest

@@ -50,6 +50,7 @@ def bdd100k(
             truth_source=partial(_read_truth, file),
             file_format="bdd100k",
             first_frame=0,
+            label_first_frame=0,
             path=file,
         )
         for file in files

@@ -1,6 +1,5 @@
 """Data with no layout around it: files of labels or of detections, and footage alone."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -26,10 +25,11 @@ def files(
     detections: Annotated[bool, "The files hold detections, although they have ids."] = False,
 ) -> list[Sequence] | None:
     """One file, or a folder with one for each sequence. A video or picture folder of its name gives the pictures."""
-    if exports := _cvat_files(path):
+    exports, texts = _cvat_files(path), label_files(path)
+    if exports and not {"gt", *(file.stem for file in exports)} & {text.stem for text in texts}:
         found = [_cvat_sequence(file, alone=len(exports) == 1) for file in exports]
     else:
-        found = [one for file in label_files(path) for one in _sequences_in(file, detections)]
+        found = _text_sequences(texts, detections)
     if found and path.is_dir():
         read = {path / "labels.txt", *(one.path for one in found)}
         found[0].notes += unread_labels([file for file in list_folder(path) if file.is_file() and file not in read])
@@ -39,12 +39,16 @@ def files(
 def footage(path: Path) -> list[Sequence] | None:
     """A video, a folder of pictures, or a folder of either. It can be tracked, but not scored."""
     places = [path] if _is_footage(path) else [entry for entry in list_folder(path) if _is_footage(entry)]
-    found = []
-    for place in places:
-        nearby = [entry for entry in list_folder(path) if entry not in places] if not found else []
-        notes = unread_labels(list(dict.fromkeys(nearby + list_folder(place))))
-        name = place.stem if place.is_file() else place.name
-        found.append(Found(name, place, pictures=open_pictures(place), notes=notes))
+    nearby = unread_labels(sorted(set(list_folder(path)) - set(places))) if places else ()
+    found = [
+        Found(
+            place.stem if place.is_file() else place.name,
+            place,
+            pictures=open_pictures(place),
+            notes=nearby + (unread_labels(list_folder(place)) if place != path else ()),
+        )
+        for place in places
+    ]
     return build_sequences(found, "plain") or None
 
 
@@ -75,26 +79,30 @@ def _holds_boxes(file: Path) -> bool:
         return False
 
 
-def _sequences_in(file: Path, detections: bool) -> Iterator[Found]:
-    parsed = parse_text(file)
-    detections = detections or (parsed.lacks_ids and file.stem != "gt")
-    listed = file.with_name("labels.txt")
-    label_names = listed if file.name == "gt.txt" and listed.is_file() else None
-    parts = {name: parsed.take(group) for name, group in parsed.groups.items()} or {file.stem: parsed}
-    for name, part in parts.items():
-        pictures = find_pictures(file.parent, Path(name).name or file.stem)
-        if detections:
-            note = "The files are taken for detections, not labels, since every id is -1 or there is none."
-            notes = (note,) if parsed.lacks_ids else ()
-            yield Found(name, file, detections=file, detected=part, pictures=pictures, notes=notes)
-        else:
-            yield Found(name, file, part, label_names, pictures=pictures)
+def _text_sequences(texts: list[Path], detections: bool) -> list[Found]:
+    parsed_files = [parse_text(text) for text in texts]
+    notes: tuple[str, ...] = ()
+    if {parsed.lacks_ids and parsed.path.stem != "gt" for parsed in parsed_files if len(parsed)} == {True}:
+        detections, notes = True, ("These are detections, not tracks or labels: every id is -1, or there is none.",)
+    found = []
+    for file, parsed in zip(texts, parsed_files, strict=True):
+        listed = file.with_name("labels.txt")
+        label_names = listed if file.name == "gt.txt" and listed.is_file() else None
+        parts = {name: parsed.take(group) for name, group in parsed.groups.items()} or {file.stem: parsed}
+        for name, part in parts.items():
+            pictures = find_pictures(file.parent, Path(name).name or file.stem)
+            if detections:
+                found.append(Found(name, file, detections=file, detected=part, pictures=pictures, notes=notes))
+            else:
+                found.append(Found(name, file, part, label_names, pictures=pictures))
+    return found
 
 
 def _cvat_files(path: Path) -> list[Path]:
     if path.is_file():
         return [path] if path.suffix.lower() == ".xml" else []
-    exports = [*list_folder(path, ".xml"), *(folder / CVAT_FILE for folder in list_folder(path))]
+    names = (name for name in list_names(path) if not is_picture(name))
+    exports = [path / name if name.lower().endswith(".xml") else path / name / CVAT_FILE for name in names]
     return [file for file in exports if file.is_file() and is_cvat(file)]
 
 

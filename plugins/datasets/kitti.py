@@ -83,7 +83,7 @@ def kitti_sequences(
         sequences.append(
             Sequence(
                 name, length, fps, pictures=pictures, truth_source=truth, first_frame=first_frame,
-                length_inferred=inferred, path=file or picture_root / name, **protocol,
+                label_first_frame=first_frame, length_inferred=inferred, path=file or picture_root / name, **protocol,
             )
         )  # fmt: skip
     return sequences

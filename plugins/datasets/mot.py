@@ -198,12 +198,12 @@ def _is_like_mot17(files: list[ParsedFile]) -> bool:
 def _build(one: Found, first_frame: int | None, notes: tuple[str, ...] = (), **protocol: Any) -> Sequence:
     # A benchmark's labels are read when they are needed; anyone else's have been read already.
     parsed = one.parsed if one.truth is not None and (one.length is None or "parsed" in vars(one)) else None
-    boxes = parsed or one.detected
+    boxes = one.detected if parsed is None else parsed
     numbers = boxes.frame_numbers() if boxes else np.zeros(0, np.int64)
     notes += one.notes
-    if parsed is not None and parsed.format == "cvat":  # from 0, while MOT text for the same video counts from 1
-        first_frame = first_frame or 1
-        numbers = numbers + first_frame
+    if boxes is not None and boxes.first_frame is not None:  # CVAT's XML counts from 0, and MOT text still from 1
+        first_frame = 1 if first_frame is None else first_frame
+        numbers = numbers - boxes.first_frame + first_frame
     if first_frame is None:
         first_frame = _first_frame(one, numbers)
     if first_frame != 1:
@@ -229,6 +229,7 @@ def _build(one: Found, first_frame: int | None, notes: tuple[str, ...] = (), **p
         truth_source=partial(_read_truth, one.truth) if isinstance(one.truth, Path) else None,
         public_source=partial(read_detections, one.detections) if one.detections else None,
         first_frame=first_frame,
+        label_first_frame=None if boxes is None else boxes.first_frame,
         length_inferred=inferred,
         fps_assumed=not fps,
         path=one.path,

@@ -36,7 +36,8 @@ def test_an_export_as_labels_detections_and_results(tmp_path, caplog):
         np.testing.assert_allclose(table.boxes, [[5, 5, 15, 25], [15, 5, 25, 25], [25, 5, 35, 25], [1, 2, 9, 8]])
     assert "left out: 1 polyline" in caplog.text
     (tmp_path / "mot.txt").write_text("3,1,5,5,10,20,1,cow\n")
-    assert read_tracks(tmp_path / "mot.txt", sequence).frames.tolist() == [2]
+    (tmp_path / "named.csv").write_text("frame,id,x,y,w,h,class\n2,1,5,5,10,20,cow\n")
+    assert [read_tracks(tmp_path / name, sequence).frames[0] for name in ("mot.txt", "named.csv")] == [2, 2]
 
 
 @pytest.mark.parametrize("stride", [1, 3])

@@ -5,8 +5,7 @@ import zipfile
 import pytest
 
 from mottrack.data import files
-from mottrack.data.archives import unpacked
-from mottrack.data.files import cache_folder, digest_files, read_text, safe_name, write_atomically
+from mottrack.data.files import cache_folder, digest_files, read_text, safe_name, unpacked, write_atomically
 from mottrack.data.limits import MAX_FILE_BYTES
 from mottrack.errors import InputError
 

@@ -97,6 +97,7 @@ def test_a_csv_counts_frames_as_the_labels_do(save):
     (sequence,) = mottrack.open_data(labels)
     tracks = read_tracks(results, sequence)
     assert (tracks.frames.tolist(), tracks.labels.tolist()) == ([1, 2], [4, 4])
+    assert read_tracks(results, mottrack.open_data(labels, protocol="classless")[0]).frames.tolist() == [1, 2]
     with pytest.raises(InputError, match="--class-map"):  # COCO's person and car
         read_tracks(save("1,1,0,0,5,5,1,1\n1,2,9,0,5,5,1,3\n"), sequence)
 
