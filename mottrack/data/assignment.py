@@ -1,9 +1,14 @@
 """The assignment problem over a sparse list of pairs, compiled."""
 
+from typing import Any
+
 import numpy as np
+from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 from mottrack.jit import cached
+
+WORK_ROWS = 7
 
 
 @cached(nogil=True)
@@ -14,14 +19,21 @@ def best_pairs(rows: NDArray[np.int64], columns: NDArray[np.int64], gains: NDArr
     an uncontested row costs one look at its own pairs and a whole sequence is solved in one call.
     """
     chosen = np.zeros(len(rows), np.bool_)
-    if len(rows) == 0:
-        return chosen
-    first_column = columns.min()
-    width = columns.max() - first_column + 1
-    price, distance = np.zeros(width), np.full(width, np.inf)
-    holder = np.full(width, -1)  # the pair that holds each column
-    via, source = np.empty(width, np.int64), np.empty(width, np.int64)  # the path: a pair, and the column it leaves
-    reached, settled = np.empty(width, np.int64), np.zeros(width, np.bool_)
+    if len(rows):
+        columns = columns - columns.min()
+        choose_pairs(rows, columns, gains, chosen, columns.max() + 1, np.empty((WORK_ROWS, columns.max() + 1)))
+    return chosen
+
+
+@register_jitable
+def choose_pairs(rows: Any, columns: Any, gains: Any, chosen: Any, width: int, work: NDArray[np.float64]) -> None:
+    """`best_pairs` without allocating. Columns are below `width`, and `work` is at least (WORK_ROWS, width)."""
+    price, distance, integers = work[0], work[1], work.view(np.int64)
+    holder = integers[2]  # the pair that holds each column
+    via, source = integers[3], integers[4]  # the path: a pair, and the column it leaves
+    reached, settled = integers[5], integers[6]
+    for column in range(width):
+        price[column], distance[column], holder[column], settled[column] = 0.0, np.inf, -1, False
     for start in range(len(rows)):
         if start and rows[start] == rows[start - 1]:
             continue
@@ -30,7 +42,7 @@ def best_pairs(rows: NDArray[np.int64], columns: NDArray[np.int64], gains: NDArr
         while True:
             row = rows[pair]
             while pair < len(rows) and rows[pair] == row:
-                other = columns[pair] - first_column
+                other = columns[pair]
                 reach = base + price[other] - gains[pair]
                 if gains[pair] > 0 and not settled[other] and reach < distance[other]:
                     if distance[other] == np.inf:
@@ -40,8 +52,12 @@ def best_pairs(rows: NDArray[np.int64], columns: NDArray[np.int64], gains: NDArr
                 pair += 1
             column, nearest = -1, length
             for index in range(count):
-                if not settled[reached[index]] and distance[reached[index]] < nearest:
-                    column, nearest = reached[index], distance[reached[index]]
+                other = reached[index]
+                if settled[other] or distance[other] > nearest:
+                    continue
+                # Of equals a free column comes first, or a heap of identical boxes would take cubic time.
+                if distance[other] < nearest or (column >= 0 and holder[other] < 0 <= holder[column]):
+                    column, nearest = other, distance[other]
             if column < 0:
                 break
             settled[column] = True
@@ -61,7 +77,6 @@ def best_pairs(rows: NDArray[np.int64], columns: NDArray[np.int64], gains: NDArr
             if settled[other]:
                 price[other] += length - distance[other]
             distance[other], settled[other] = np.inf, False
-    for pair in holder:
-        if pair >= 0:
-            chosen[pair] = True
-    return chosen
+    for column in range(width):
+        if holder[column] >= 0:
+            chosen[holder[column]] = True

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -116,16 +117,21 @@ def blanks_of(extensions: list[Extension]) -> Blanks:
 
 
 def _blank(core: np.dtype[Any], added: list[tuple[str, Any]]) -> Array:
-    fields = {name: core[name] for name in core.names or ()}
+    fields: dict[str, np.dtype[Any]] = {}
     for name, first in added:
-        if name in fields or hasattr(np.record, name):
+        if name in fields or name in (core.names or ()) or hasattr(np.record, name):
             raise PluginError(f"An extension's field cannot be named {name!r}: that name is taken.")
         value = np.asarray(first)
         if value.dtype.kind not in "biufV" or value.dtype.hasobject:
             raise PluginError(f"The first value of the field {name!r} must be a number or an array of numbers.")
         word = np.float64 if value.dtype.kind == "f" else np.int64
         fields[name] = np.dtype((value.dtype if value.ndim or value.dtype.names else word, value.shape))
-    blank = np.zeros(1, np.dtype(list(fields.items()), align=True) if added else core)
+    blank = np.zeros(1, _extended(core, tuple(fields.items())))
     for name, first in added:
         blank[name] = first
     return blank
+
+
+@lru_cache
+def _extended(core: np.dtype[Any], added: tuple[tuple[str, np.dtype[Any]], ...]) -> np.dtype[Any]:
+    return np.dtype([*((name, core[name]) for name in core.names or ()), *added], align=True)

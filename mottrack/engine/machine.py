@@ -1,14 +1,15 @@
 """Runs a program: owns the state, and serves the kernel whenever it pauses."""
 
 from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Any
 
-import lap
 import numpy as np
 
 from mottrack.engine.compiler.assemble import Assembler, Program
 from mottrack.engine.compiler.formula import Formula
-from mottrack.engine.kernels import assignment, step
+from mottrack.engine.extension import blanks_of
+from mottrack.engine.kernels import layout, step
 from mottrack.engine.kernels.jit import entry_point
 from mottrack.engine.kernels.layout import (
     DETECTION,
@@ -27,16 +28,22 @@ from mottrack.engine.kernels.layout import (
 from mottrack.engine.kernels.operations import Op, Pause
 from mottrack.engine.pairs import Box, FrameDetections, Scene, Tracks, locate
 from mottrack.errors import InputError, MottrackError, PluginError
+from mottrack.progress import heartbeat
 
 MAX_BOXES = 100_000  # tracks plus detections in one frame
 
-_STEP, _CURSOR, _SHOWN, _DETAIL, _PAIRS, _CONTESTED, _TRACKS, _DETECTIONS, _UPDATES = (
-    locate(SCENE, name)[0]
-    for name in ("step", "cursor", "shown", "detail", "pairs", "contested", "tracks", "detections", "updates")
+_STEP, _CURSOR, _SHOWN, _DETAIL, _PAIRS, _TRACKS, _DETECTIONS, _UPDATES = (
+    locate(SCENE, name)[0] for name in ("step", "cursor", "shown", "detail", "pairs", "tracks", "detections", "updates")
 )
 _TIME, _ = locate(SCENE, "time")
 _DONE = int(Pause.DONE)
-_kernels: list[Callable[..., Any]] = []
+
+
+@cache
+def _kernel() -> Callable[..., int]:
+    state = first_state(*blanks_of([]), np.zeros(0, layout.NETWORK), registers=1, gallery=1)
+    spaced = (np.zeros(4, record)[::2] for record in (TRACK, DETECTION))  # so that records may be any distance apart
+    return entry_point(step.advance, (np.zeros(0, layout.INSTRUCTION), state, NO_FRAMES, *spaced))
 
 
 class BadRow(Exception):
@@ -58,11 +65,7 @@ class Machine:
         self._probes: dict[int, tuple[Formula, Assembler, Array, int]] = {}
         self._counters = self.state.scene[0].data  # a memoryview reads far faster than a record
         self._seconds = self.state.scene[0].view(np.float64).data
-        if not _kernels:
-            spaced = (np.zeros(4, record)[::2] for record in (TRACK, DETECTION))  # for records any distance apart
-            _kernels.append(entry_point(step.advance, (program.instructions, self.state, NO_FRAMES, *spaced)))
-            _kernels.append(entry_point(assignment.contested_blocks, (self.state.pairs, 0, 0), allocates=True))
-        self._advance, self._contested_blocks = _kernels
+        self._advance = _kernel()
 
     def _adopt(self, state: State) -> None:
         self.state = state
@@ -117,9 +120,8 @@ class Machine:
         counters[_STEP] = counters[_CURSOR] = counters[_SHOWN] = 0
         try:
             while (pause := self._advance(self.program.instructions, self.state, frames, *self._core)) != _DONE:
-                if pause == Pause.CONTESTED:
-                    self._solve_contested()
-                elif pause == Pause.MORE_ROOM:
+                heartbeat()
+                if pause == Pause.MORE_ROOM:
                     self._make_room(counters[_DETAIL], counters[_SHOWN])
                 elif pause == Pause.MORE_PAIRS:
                     self._make_room_for_pairs(counters[_DETAIL])
@@ -131,21 +133,6 @@ class Machine:
             error.args = (f"Frame {self.frame}: {error}",)
             raise
         return counters[_SHOWN]
-
-    def _solve_contested(self) -> None:
-        counters, pairs = self._counters, self.state.pairs
-        sizes, costs, sources = self._contested_blocks(
-            pairs[: counters[_CONTESTED]], counters[_TRACKS], counters[_DETECTIONS]
-        )
-        if not len(sizes):
-            raise InputError(f"There are over {MAX_PAIRS**0.5:,.0f} boxes that contest each other's tracks.")
-        cells, start = [], 0
-        for size in sizes.tolist():
-            columns, _ = lap.lapjv(costs[start : start + size * size].reshape(size, size), return_cost=False)
-            cells += [start + row * size + column for row, column in enumerate(columns.tolist())]
-            start += size * size
-        chosen = sources[cells]
-        pairs["chosen"][chosen[chosen >= 0]] = 1
 
     def _serve_plugin(self, pause: int, instructions: Array, notes: Mapping[int, Any], registers: Array) -> None:
         at, count = self._counters[_STEP], self._counters[_PAIRS]

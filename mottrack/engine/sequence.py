@@ -11,13 +11,14 @@ from mottrack.engine.kernels.layout import Array
 from mottrack.engine.protocol import Tracked, Tracker, inputs_of, needs_of
 from mottrack.engine.tracker import RecipeTracker
 from mottrack.errors import MottrackError, PluginError
+from mottrack.progress import heartbeat
 
 
 class CheckedTracker:
     """Gives a tracker that is not a recipe the `update` of one: checked results with scores and labels, and cuts."""
 
-    def __init__(self, tracker: Tracker) -> None:
-        self.tracker = tracker
+    def __init__(self, tracker: Tracker, from_first_frame: bool = True) -> None:
+        self.tracker, self._knows_frame = tracker, from_first_frame
         self.needs, self.accepts = needs_of(tracker), inputs_of(tracker) - needs_of(tracker)
         self._frame = self._last_id = 0
         self._renamed: dict[int, int] | None = None  # since the latest cut
@@ -37,7 +38,7 @@ class CheckedTracker:
         **given: Any,
     ) -> Tracked:
         self._frame += 1
-        wanted = self.needs | self.accepts
+        wanted, place = self.needs | self.accepts, f"Frame {self._frame}: " if self._knows_frame else ""
         given = {name: value for name, value in (given | {"cut": cut}).items() if name in wanted and value is not None}
         try:
             # Copies, so that a tracker may write to its input and still change nothing for the others.
@@ -45,11 +46,11 @@ class CheckedTracker:
             tracked = self.tracker.update(boxes.copy(), scores.copy(), labels.copy(), vectors, **given)
             tracked = _checked(tracked, scores, labels)
         except MottrackError as error:
-            error.args = (f"Frame {self._frame}: {error}",)
+            error.args = (f"{place}{error}",)
             raise
         except Exception as error:
             problem = f"The tracker {type(self.tracker).__qualname__} failed: {type(error).__name__}: {error}"
-            raise PluginError(f"Frame {self._frame}: {problem}") from error
+            raise PluginError(place + problem) from error
         if cut:
             self._renamed = {}
         return tracked._replace(ids=self._unused_before_cut(tracked.ids))
@@ -78,7 +79,11 @@ def track_frame(
     wanted = inputs_of(tracker)
     given = {"warp": warp, "public": public, "image": image, **columns}
     given = {name: value for name, value in given.items() if name in wanted and value is not None}
-    return checked(tracker).update(boxes, scores, labels, embeddings, time=time, cut=cut, **given)
+    if not isinstance(tracker, RecipeTracker | CheckedTracker):
+        if cut:
+            raise TypeError("A cut needs `checked(tracker)`, which remembers the ids that were used.")
+        tracker = CheckedTracker(tracker, from_first_frame=False)
+    return tracker.update(boxes, scores, labels, embeddings, time=time, cut=cut, **given)
 
 
 def _checked(tracked: Any, scores: Array, labels: Array) -> Tracked:
@@ -135,6 +140,7 @@ def track_sequence(
     none = np.zeros(0, np.int64)
     results = [Tracked(none, np.zeros((0, 4)), none, np.zeros(0), none)]  # so that there is always something to join
     for frame, image in zip(range(detections.length), repeat(None) if images is None else images, strict=False):
+        heartbeat()
         at = detections.rows(frame)
         tracked = track_frame(
             tracker,

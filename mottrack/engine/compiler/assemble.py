@@ -68,7 +68,7 @@ class Assembler:
 
     def compute(self, result: Formula) -> int:
         """Add the instructions of a formula, and return the register that holds it until the next one."""
-        parts = list(result.walk())
+        parts = result.walk()
         uses = Counter(id(value) for part in parts for value in part.inputs)
         places: dict[int, int] = {}
         free: list[int] = []

@@ -1,7 +1,7 @@
 """Formulas: what a numpy function computes, recorded so that the kernel can run it."""
 
 import operator
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import reduce
 from numbers import Real
 from typing import Any
@@ -56,14 +56,17 @@ class Formula:
     def __array__(self, *args: Any, **options: Any) -> Any:
         raise TypeError("a formula has no values yet")
 
-    def walk(self, seen: set[int] | None = None) -> Iterator["Formula"]:
+    def walk(self) -> list["Formula"]:
         """Each distinct part once, after its inputs."""
-        seen = set() if seen is None else seen
+        parts: dict[int, Formula] = {}
+        self._collect(parts)
+        return list(parts.values())
+
+    def _collect(self, parts: dict[int, "Formula"]) -> None:
         for part in self.inputs:
-            if id(part) not in seen:
-                yield from part.walk(seen)
-        seen.add(id(self))
-        yield self
+            if id(part) not in parts:
+                part._collect(parts)
+        parts[id(self)] = self
 
     __add__, __radd__ = _method(np.add), _method(np.add, True)
     __sub__, __rsub__ = _method(np.subtract), _method(np.subtract, True)

@@ -29,7 +29,7 @@ EVERYWHERE = Window(buffer=math.inf)
 def find_window(conditions: list[Formula]) -> Window:
     """A window outside which one of `conditions`, applied in order, is false."""
     for condition in conditions:
-        parts = list(condition.walk())
+        parts = condition.walk()
         if any(map(_reads_other_pairs, parts)):
             break
         window = _window_for(parts)

@@ -67,6 +67,12 @@ def _elementwise(instruction: Record, registers: Array, count: int) -> None:
             out[i] = a[i] ** b[i]
 
 
+@numba_options(forceinline=True)
+def _gather(column: Array, rows: Array, out: Array) -> None:
+    for i in range(len(out)):
+        out[i] = column[np.uint64(rows[i])]  # unsigned, to spare the test for counting from the end
+
+
 def _across_pairs(instruction: Record, registers: Array, pairs: Array, scratch: Array) -> None:
     """The total over the pairs of the same track or detection, or the largest value among the other such pairs."""
     out, values, by_track = registers[instruction.out], registers[instruction.a], instruction.b
@@ -126,14 +132,14 @@ def evaluate(
         elif op == Op.CONSTANT:
             for i in range(count):
                 registers[out, i] = step.x
+        elif op == Op.TRACK and b:
+            _gather(track_integers[:, a], pairs["track"], registers[out][:count])
         elif op == Op.TRACK:
-            for i in range(count):
-                at = pairs[i].track
-                registers[out, i] = track_integers[at, a] if b else track_floats[at, a]
+            _gather(track_floats[:, a], pairs["track"], registers[out][:count])
+        elif op == Op.DETECTION and b:
+            _gather(box_integers[:, a], pairs["detection"], registers[out][:count])
         elif op == Op.DETECTION:
-            for i in range(count):
-                at = pairs[i].detection
-                registers[out, i] = box_integers[at, a] if b else box_floats[at, a]
+            _gather(box_floats[:, a], pairs["detection"], registers[out][:count])
         elif op == Op.SCENE:
             for i in range(count):
                 registers[out, i] = scene_integers[0, a] if b else scene_floats[0, a]

@@ -12,7 +12,7 @@ from contextlib import AbstractContextManager
 from enum import EnumType
 from functools import cache
 from pathlib import Path
-from types import CellType, CodeType, FunctionType, ModuleType
+from types import CellType, CodeType, FunctionType, ModuleType, NoneType
 from typing import Any
 
 import numba
@@ -21,8 +21,9 @@ from filelock import FileLock
 from llvmlite import ir
 from numba import types
 from numba.core import event
+from numba.core.dispatcher import Dispatcher
 from numba.core.errors import NumbaError, UnsupportedBytecodeError
-from numba.extending import intrinsic, is_jitted
+from numba.extending import intrinsic
 
 from mottrack.engine.kernels.layout import PAIR
 from mottrack.jit import cached
@@ -33,10 +34,10 @@ _LIBRARIES = sys.stdlib_module_names | {"numba", "numpy"}  # numba has its own v
 _loops: dict[str, Any] = {}  # by digest: a C function, or why there is none
 
 
-def entry_point(function: Callable[..., Any], example: tuple[Any, ...], allocates: bool = False) -> Callable[..., Any]:
+def entry_point(function: Callable[..., Any], example: tuple[Any, ...]) -> Callable[..., Any]:
     """Compile a kernel for the types of `example`, or load it. The result checks no types, so callers must."""
     # `_nrt=False` turns off reference counting, a fifth of a small frame's time. Such kernels cannot allocate.
-    options = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": allocates}
+    options = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
     outermost = _Compilation(options, _digest(function, options)).copy(function)
     with _locked(outermost), event.install_listener("numba:compile", _Announce()):
         return cached(**options)(outermost).compile(tuple(map(numba.typeof, example)))
@@ -164,7 +165,9 @@ def _describe(values: tuple[Any, ...]) -> tuple[Any, list[FunctionType]]:
     seen: dict[Any, int] = {}
 
     def describe(value: Any, names: tuple[str, ...] = ()) -> Any:
-        if is_jitted(value):
+        if type(value) in (int, float, str, bytes, NoneType):
+            return value
+        if isinstance(value, Dispatcher):
             return describe(value.py_func), describe(value.targetoptions)
         if _is_own(value) and isinstance(value, ModuleType):
             return [describe(member, left) for _, member, left in _members(value, names)]

@@ -40,7 +40,7 @@ NOISE = _record("measurement position velocity first_position first_velocity kep
 UNSCALED, BY_WIDTH, BY_HEIGHT = range(3)
 AREA_ASPECT, ASPECT_HEIGHT, WIDTH_HEIGHT = range(3)
 
-MAX_PAIRS = 20_000_000  # in one stage, as candidates or as the cells of contested matrices
+MAX_PAIRS = 20_000_000  # candidates in one stage
 RECENT = 3  # frames of observations from which a heading is taken
 
 DETECTION = _record(
@@ -72,7 +72,7 @@ MOMENTS = _record("count mean variance")
 SCENE = _record(
     "fps elapsed time appearance_limit",
     "form axes predict_tentative replay show_detections column_words"  # settings
-    " frame updates timed_update next_id births tracks detections pairs contested distance_samples"
+    " frame updates timed_update next_id births tracks detections pairs distance_samples"
     " step cursor shown detail skipped_boxes seen_boxes ignored_boxes",
     noise=(NOISE, AXES),
     warp=("f8", (2, 3)),

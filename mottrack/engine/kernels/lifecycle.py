@@ -140,6 +140,11 @@ def start(scene: Record, pairs: Array, tracks: Array, detections: Array, vectors
             appearance.remember(track, vectors[track.match], 1.0, memory)
 
 
+def _copy(source: Array, target: Array) -> None:
+    for word in range(len(source)):
+        target[word] = source[word]
+
+
 def keep_columns(scene: Record, tracks: Array, track_words: Array, detection_words: Array) -> None:
     """Give each matched track the extensions' columns of its detection."""
     for index in range(len(tracks)):
@@ -152,8 +157,7 @@ def clear(tracks: Array, words: Array, start: int) -> None:
     """Blank the rows from `start` on, but for their slots."""
     for index in range(start, len(tracks)):
         slot = tracks[index].slot
-        for word in range(words.shape[1]):
-            words[index, word] = words[-1, word]
+        _copy(words[-1], words[index])
         tracks[index].slot = slot
 
 
@@ -162,9 +166,8 @@ def retire(tracks: Array, words: Array, detections: Array, keep: Array) -> int:
     count = 0
     for index in range(len(tracks)):
         if keep[index] and count != index:
-            free, source, target = tracks[count].slot, words[index], words[count]
-            for word in range(len(source)):
-                target[word] = source[word]
+            free = tracks[count].slot
+            _copy(words[index], words[count])
             tracks[index].slot = free
         match = tracks[index].match
         if match >= 0:

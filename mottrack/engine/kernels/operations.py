@@ -2,7 +2,7 @@
 
 from enum import IntEnum, auto
 
-SCRATCH_REGISTERS = 5  # the first registers are the kernels' own, and are indexed by track or detection too
+SCRATCH_REGISTERS = 8  # the first registers are the kernels' own, and are indexed by track or detection too
 
 
 class Op(IntEnum):
@@ -62,11 +62,10 @@ class Op(IntEnum):
 
 
 class Pause(IntEnum):
-    """Why the kernel returned to Python. After the first five, it resumes where it stopped."""
+    """Why the kernel returned to Python. After the first four, it resumes where it stopped."""
 
     CALL = auto()
     RUN = auto()
-    CONTESTED = auto()
     MORE_ROOM = auto()
     MORE_PAIRS = auto()
     DONE = auto()

@@ -82,9 +82,7 @@ def advance(program: Array, state: State, frames: Frames, all_tracks: Array, all
                 detection = detections[pairs[i].detection]
                 detection.affinity = max(detection.affinity, registers[a, i])
         elif op == Op.ASSIGN:
-            scene.pairs, scene.contested = assignment.assign(pairs, tracks, detections, b, step.x, registers)
-            if scene.contested:
-                return Pause.CONTESTED.value
+            assignment.assign(pairs, tracks, detections, b, step.x, registers)
         elif op == Op.ACCEPT:
             for i in range(count):
                 if not registers[a, i]:
