@@ -212,26 +212,29 @@ class _Comparison:
         return self._misfit("shift", problem, f"Use {options}{outside}. {_AS_IT_IS}", options)
 
     def _lags(self, delay: int) -> bool:
-        """A tracker that trails its objects still begins or ends its tracks with them. A late file does not."""
-        for true_ends, ends in zip(_first_and_last(self.truth), _first_and_last(self.table), strict=True):
-            frames = np.arange(self.truth.length - delay - 1)
-            on_time, late = (
-                (best_partners(_objects(true_ends, frames), _objects(ends, frames + step)).truth_ious > 0.2).sum()
-                for step in (0, delay)
-            )
-            if on_time > max(2 * late, 0.2 * min(len(true_ends), len(ends))):
-                return True
-        return False
+        """Whether tracks begin on their objects, or end with them. They do if the tracker trails, not the file."""
+        frames = np.arange(self.table.length - delay - 1)
+
+        def ious(truth: BoxTable, table: BoxTable, step: int) -> Floats:
+            return best_partners(_objects(truth, frames), _objects(table, frames + step)).truth_ious
+
+        starts, ends, true_ends = _ends(self.table, first=True), _ends(self.table), _ends(self.truth)
+        if ious(self.truth, starts, 0).sum() > ious(self.truth, starts, delay).sum():
+            return True
+        on_time, late = ((ious(true_ends, ends, step) > 0.2).sum() for step in (0, delay))
+        return bool(on_time > max(late, 0.2 * min(len(true_ends), len(ends))))
 
     def _unrelated(self) -> Misfit | None:
-        """Boxes that fit no better than they would a little to the side."""
+        """Boxes that fit no better than they would a little to the side, unless they trail their objects."""
         truth = self.true_sample
         sample = self.sample.select(np.isin(self.sample.labels, truth.labels))
         if self.fit > _POOR_FIT or not len(truth) or not self._has_many(sample):
             return None
         step = (sample.boxes[:, 2:3] - sample.boxes[:, :1]) * [1, 0, 1, 0]
-        chance = np.mean([_fit(truth, replace(sample, boxes=sample.boxes + side * step)) for side in (-1, 1)])
-        if self.fit > 1.3 * chance + 0.03:
+        chance = min(_fit(truth, replace(sample, boxes=sample.boxes + side * step)) for side in (-1, 1))
+        trial = _ShiftTrial(self.truth, self.table)
+        trails = trial.ious(trial.best_of([-1, -2])).mean() > 1.2 * trial.ious(0).mean() + 0.03
+        if self.fit > 1.3 * chance + 0.03 or (trails and self.is_result):
             return None
         problem = f"The boxes fit the labels of {self.sequence.name} no better than chance (mean IoU {self.fit:.2f})."
         remedy = f"Check that they are for this sequence, and for its scale, --split and --stride. {_AS_IT_IS}"
@@ -375,12 +378,12 @@ def _objects(table: BoxTable, frames: Integers) -> BoxTable:
     return taken.select(~taken.extra["region"]) if "region" in taken.extra else taken
 
 
-def _first_and_last(table: BoxTable) -> Iterator[BoxTable]:
-    """The first box of each id, and then the last."""
-    for order in (np.arange(len(table)), np.arange(len(table))[::-1]):
-        keep = np.zeros(len(table), bool)
-        keep[order[np.unique(table.ids[order], return_index=True)[1]]] = True
-        yield table.select(keep)
+def _ends(table: BoxTable, first: bool = False) -> BoxTable:
+    """The last box of each id, or the first."""
+    order = np.arange(len(table))[:: 1 if first else -1]
+    keep = np.zeros(len(table), bool)
+    keep[order[np.unique(table.ids[order], return_index=True)[1]]] = True
+    return table.select(keep)
 
 
 def _fit(truth: BoxTable, table: BoxTable) -> float:

@@ -1,0 +1,291 @@
+"""Over random synthetic scenes: every mix-up is named, and honest boxes pass, however poor."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from mottrack import open_data
+from mottrack.data.boxes import BoxTable
+from mottrack.data.reading import read_detections, read_tracks
+from mottrack.data.rules import Rules
+from mottrack.data.sequence import Sequence
+from mottrack.errors import InputError
+from mottrack.scoring.alignment import find_misfit, require_aligned
+from mottrack.scoring.evidence import gather_evidence, truth_digest
+from mottrack.scoring.matcher import Scorer
+from mottrack.scoring.metrics import score_sequence, summary
+from mottrack.scoring.protocols import prepare
+
+CLASSES = {1: "car", 2: "person", 3: "truck"}
+BENCHMARK = Rules("benchmark", "")
+
+
+@pytest.fixture(params=range(3))
+def random(request):
+    return np.random.default_rng(request.param)
+
+
+def scene(random, speed=5):
+    """Twelve objects that circle about. Four stay throughout, and the others come and go."""
+    length = int(random.integers(200, 400))
+    frames, ids = np.divmod(np.arange(length * 12), 12)
+    born, life = random.integers(0, length - 60, 12), random.integers(40, 200, 12)
+    born[:4], life[:4] = 0, length
+    radius = random.uniform(100, 200, 12)[ids]
+    angle = random.uniform(0, 7, 12)[ids] + frames * random.choice([-speed, speed], 12)[ids] / radius
+    corner = random.uniform(250, (1500, 700), (12, 2))[ids] + (radius * [np.cos(angle), np.sin(angle)]).T
+    boxes = np.hstack([corner, corner + random.uniform((30, 60), (60, 120), (12, 2))[ids]])
+    truth = BoxTable.from_rows(length, frames, boxes, labels=ids % 3 + 1, ids=ids)
+    truth = truth.select((born[ids] <= frames) & (frames < (born + life)[ids]))
+    return Sequence("s", length, 10, (1920, 1080), CLASSES, truth_source=truth)
+
+
+def found(sequence, random, noise=1.5, recall=0.9, tracked=True):
+    truth = sequence.truth()
+    boxes, ids = truth.boxes + random.normal(0, noise, truth.boxes.shape), truth.ids if tracked else -1
+    table = BoxTable.from_rows(truth.length, truth.frames, boxes, random.uniform(0.5, 1, len(truth)), truth.labels, ids)
+    return table.select(random.random(len(table)) < recall)
+
+
+def moved(table, shift=0, length=None):
+    length, frames = length or table.length, table.frames + shift
+    inside = (frames >= 0) & (frames < length)
+    columns = (frames, table.boxes, table.scores, table.labels, table.ids)
+    return BoxTable.from_rows(length, *(column[inside] for column in columns))
+
+
+def smoothed(table, weight):
+    boxes, latest = table.boxes.copy(), {}
+    for index, id_ in enumerate(table.ids):
+        latest[id_] = boxes[index] = weight * boxes[index] + (1 - weight) * latest.get(id_, boxes[index])
+    return replace(table, boxes=boxes)
+
+
+def labelled(sequence, keep):
+    truth = sequence.truth()
+    return replace(sequence, truth_source=truth.select(keep(truth.frames)))
+
+
+def hota(sequence, tracks):
+    return [summary(counts)["HOTA"] for counts in score_sequence(sequence, tracks).values()]
+
+
+@pytest.mark.parametrize("speed", [0, 5, 40])
+def test_honest_boxes_pass(random, speed):
+    whole = scene(random, speed)
+    for sequence in (whole, whole.strided(5), whole.part("val-half")):
+        tracks, detections = found(sequence, random), found(whole, random, tracked=False)
+        honest = {
+            "good": tracks,
+            "detections": detections,
+            "every fifth frame": detections.select(detections.frames % 5 == 0),
+            "empty": tracks.select(tracks.ids < 0),
+            "noisy": found(sequence, random, noise=10),
+            "few": found(sequence, random, recall=0.05),
+            "late to start": tracks.select(tracks.frames > 2),
+            "one class confused": replace(tracks, labels=np.where(tracks.labels == 3, 1, tracks.labels)),
+        }
+        if speed < 10:
+            lagging = smoothed(found(sequence, random, recall=1), 0.5)
+            honest |= {"lagging": lagging, "lagging and late to start": lagging.select(lagging.frames > 1)}
+        assert {name: misfit for name, table in honest.items() if (misfit := find_misfit(sequence, table))} == {}
+
+
+def test_boxes_that_are_off_along_a_steady_motion_are_not_shifted():
+    boxes = np.array([0, 0, 40, 80.0]) + np.arange(100)[:, None] * [3, 0, 3, 0]
+    sequence = Sequence("s", 100, truth_source=BoxTable.from_rows(100, range(100), boxes, ids=1))
+    for offset in (-3, 3):
+        assert not find_misfit(sequence, BoxTable.from_rows(100, range(100), boxes + offset * np.array([1, 0, 1, 0])))
+
+
+@pytest.mark.parametrize("tracked", [False, True])
+def test_a_shift_is_named_and_can_be_meant(random, tracked):
+    sequence = scene(random)
+    for shift in (-1, 1, int(random.integers(2, 12)), -int(random.integers(2, 40))):
+        table = moved(found(sequence, random, tracked=tracked), shift)
+        with pytest.raises(InputError, match=rf"^file: .* {'late' if shift > 0 else 'early'} .*frames {-shift}\."):
+            require_aligned(sequence, table, "file")
+        assert not find_misfit(sequence, table, shift=0)
+
+
+def test_the_advice_allows_for_the_shift_that_was_given(random):
+    sequence = scene(random)
+    assert find_misfit(sequence, moved(found(sequence, random), -2), shift=-1).options == "--shift-frames 1"
+
+
+def test_another_scale_or_format_is_named(random):
+    sequence = scene(random)
+    table = found(sequence, random)
+    boxes, factor = table.boxes, random.choice([random.uniform(0.3, 0.85), random.uniform(1.2, 3)])
+    mix_ups = {
+        "2 times the scale": boxes * 2,
+        "times the scale": boxes * factor,
+        "fractions": boxes / [1920, 1080, 1920, 1080],
+        "x1,y1,x2,y2 where": np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]]),
+        "centre where": boxes + np.tile(boxes[:, 2:] - boxes[:, :2], 2) / 2,
+        "x and y are swapped": boxes[:, [1, 0, 3, 2]],
+        "holds points": boxes[:, [0, 1, 0, 1]],
+    }
+    for words, wrong in mix_ups.items():
+        assert words in find_misfit(sequence, replace(table, boxes=wrong), shift=0).problem
+
+
+def test_another_class_numbering_is_named(random):
+    sequence = scene(random)
+    table = found(sequence, random)
+    for numbers, options in (([2, 3, 1], "1=truck,2=car,3=person"), ([2, 1, 3], "1=person,2=car,3=truck")):
+        renumbered = replace(table, labels=np.array(numbers)[table.labels - 1])
+        assert find_misfit(sequence, renumbered).options == f"--class-map {options}"
+        assert not find_misfit(sequence, renumbered, class_map=options)
+
+
+@pytest.mark.parametrize("speed", [0, 5])
+def test_a_split_or_stride_that_was_not_given_is_named(random, speed):
+    sequence = scene(random, speed)
+    views = {
+        "--split val-half": sequence.part("val-half"),
+        "--split train-half": sequence.part("train-half"),
+        "--stride 3": sequence.strided(3),
+        "--split val-half --stride 5": sequence.part("val-half").strided(5),
+    }
+    for options, view in views.items():
+        misfit = find_misfit(sequence, moved(found(view, random, recall=1), length=sequence.length))
+        assert misfit.cause == "split"
+        assert misfit.options == options or not speed  # where nothing moves, both halves look alike
+
+
+def test_a_split_that_is_applied_twice_is_named(random):
+    whole = scene(random)
+    half = whole.part("val-half")
+    start = half.source_frames.start
+    detections = moved(found(half, random, tracked=False), length=whole.length)
+    assert find_misfit(half, detections).options == f"--split val-half --shift-frames {start}"
+    assert not find_misfit(half, moved(detections, start), shift=start)
+    assert find_misfit(whole, moved(detections, start)).options == "--split val-half"
+    assert "without --whole-results" in find_misfit(half, moved(found(half, random), length=whole.length)).remedy
+
+
+def test_boxes_of_another_sequence_are_refused(random):
+    sequence = scene(random)
+    assert find_misfit(sequence, moved(found(scene(random), random), length=sequence.length))
+
+
+def test_points_are_checked_like_boxes(random):
+    sequence = scene(random, speed=10)
+    truth = replace(sequence.truth(), boxes=sequence.truth().boxes[:, [0, 1, 0, 1]])
+    sequence = replace(sequence, truth_source=truth)
+    assert hota(sequence, truth) == [100] * 3
+    assert not find_misfit(sequence, truth)
+    assert find_misfit(sequence, moved(truth, -1)).options == "--shift-frames 1"
+
+
+def test_labels_at_a_step_are_scored_on_their_frames(random):
+    full, step = scene(random), int(random.integers(2, 11))
+    phase, tracks = int(random.integers(step)), found(full, random, noise=4)
+    sparse, frames = labelled(full, lambda f: f % step == phase), range(phase, full.length, step)
+    assert not find_misfit(sparse, tracks)
+    assert score_sequence(sparse, tracks) == score_sequence(full.window(frames), full.window(frames).in_view(tracks))
+    assert [counts.hota for counts in Scorer(sparse).counts(tracks).values()] == pytest.approx(hota(sparse, tracks))
+    spans = np.array(gather_evidence(prepare(sparse, tracks))["car"]["spans"])
+    assert set(spans[:, 1:3].ravel()) <= set(frames)
+    assert spans[:, 2].max() > full.length / 2
+    half = sparse.part("val-half")
+    assert hota(half, half.in_view(full.truth())) == [100] * 3
+    assert max(hota(sparse.with_labelled_frames("all"), full.truth())) < 60
+    assert find_misfit(sparse, moved(found(full, random), -1)).options == "--shift-frames 1"
+
+
+def test_a_step_allows_for_an_added_first_and_last_frame(random):
+    full = scene(random)
+    sparse = labelled(full, lambda frames: (frames % 10 == 9) | (frames == 0) | (frames == full.length - 1))
+    assert np.array_equal(sparse.labelled, np.diff(sparse.truth().offsets) > 0)
+
+
+def test_a_stride_that_misses_every_label_is_refused(random):
+    sequence = labelled(scene(random), lambda frames: frames % 2 == 1).strided(2)
+    assert "leave none" in find_misfit(sequence, None).problem
+
+
+@pytest.mark.parametrize("is_benchmark", [False, True])
+def test_other_partial_labels_stop_until_their_frames_are_stated(random, is_benchmark):
+    full = replace(scene(random), rules=BENCHMARK) if is_benchmark else scene(random)
+    first, last = int(random.integers(20, 60)), int(random.integers(100, 150))
+    key_frames = random.choice(full.length, 25, replace=False)
+    parts = {
+        f"1-{last}": lambda frames: frames < last,
+        f"{first + 1}-{last}": lambda frames: (first <= frames) & (frames < last),
+        "1-101": lambda frames: (frames <= 100) & (frames % 5 == 0),
+        "present": random.choice([lambda f: (f < first) | (f > last), lambda f: np.isin(f, key_frames)]),
+    }
+    for choice, keep in parts.items():
+        sequence = labelled(full, keep)
+        for table in (found(full, random), found(full, random, tracked=False), None):
+            assert find_misfit(sequence, table).options == f"--labelled-frames {choice}"
+            assert not find_misfit(sequence.with_labelled_frames(choice), table)
+            assert not find_misfit(sequence.with_labelled_frames("all"), table)
+        assert hota(sequence.with_labelled_frames(choice), full.truth()) == [100] * 3
+
+
+def test_a_half_with_no_labels_is_refused(random):
+    full = scene(random)
+    half = labelled(full, lambda frames: frames < 50).part("val-half")
+    assert find_misfit(half, found(full, random, tracked=False)).cause == "partial labels"
+
+
+def test_empty_frames_are_scored(random):
+    """Everything vanishes for a while. The tracker coasts for two seconds, and always sees a bush."""
+    full = scene(random)
+    sequence, tracks = labelled(full, lambda frames: (frames < 60) | (frames > 160)), found(full, random)
+    tracks = tracks.select((tracks.frames < 80) | (tracks.frames > 160))
+    frames, boxes = [*tracks.frames, *range(full.length)], [*tracks.boxes, *[[5, 5, 50, 50]] * full.length]
+    tracks = BoxTable.from_rows(full.length, frames, boxes, ids=[*tracks.ids, *[99] * full.length])
+    assert not find_misfit(sequence, tracks)
+    assert sequence.labelled.all()
+
+
+def test_stated_frames_survive_views_and_drop_other_labels(random):
+    full = scene(random)
+    before = full.with_labelled_frames("11-160").part("val-half").strided(2)
+    after = full.part("val-half").strided(2).with_labelled_frames("11-160")
+    by_plugin = replace(full, labelled_frames=tuple(range(10, 160))).part("val-half").strided(2)
+    for view in (before, after, by_plugin):
+        assert view.labelled.tolist() == [frame < 160 for frame in view.source_frames]
+        assert view.labelled[view.truth().frames].all()
+
+
+@pytest.mark.parametrize("choice", ["", "some", "9-3", "900-999", "1-", "1,5"])
+def test_bad_choices_of_frames_are_refused(choice):
+    with pytest.raises(InputError, match="--labelled-frames"):
+        Sequence("s", 50).with_labelled_frames(choice)
+
+
+def test_copies_of_a_sequence_share_a_digest(random):
+    sequence = scene(random)
+    assert truth_digest(sequence) == truth_digest(replace(sequence, name="copy")) != truth_digest(scene(random))
+
+
+@pytest.mark.parametrize(
+    ("data", "files"),
+    [
+        ("MOT15/train", "detections/MOT15-frcnn"),
+        ("MOT15/train", "results/MOT15-devkit"),
+        ("KITTI/training", "results/KITTI-CIWT"),
+        ("MOT17/train/MOT17-09-DPM", None),
+        ("domains/Ants", None),
+    ],
+)
+def test_real_files_pass(shared, data, files):
+    for sequence in open_data(shared / "data" / data):
+        read = read_tracks if "results" in str(files) else read_detections
+        table = read(shared / "data" / files, sequence) if files else sequence.public()
+        assert sequence.labelled.all()
+        assert not find_misfit(sequence, table)
+        assert not find_misfit(sequence.strided(5), sequence.strided(5).in_view(table))
+
+
+def test_real_mix_ups_are_named(shared):
+    (sequence,) = open_data(shared / "data/MOT15/train/PETS09-S2L1")
+    detections = sequence.public()
+    assert find_misfit(sequence, moved(detections, 1)).options == "--shift-frames -1"
+    assert find_misfit(labelled(sequence, lambda frames: frames < 140), detections).options == "--labelled-frames 1-140"
