@@ -181,7 +181,7 @@ class _Comparison:
         )
 
     def _has_many(self, sample: BoxTable) -> bool:
-        return len(sample) >= max(10, 0.1 * len(self.true_sample))
+        return len(sample) >= min(50, max(10, 0.1 * len(self.true_sample)))
 
     def _shifted(self) -> Misfit | None:
         if not (guess := _ShiftTrial(self.truth, self.table).guess()):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mottrack.data.boxes import BoxTable
 from mottrack.data.sequence import Sequence, take_frames
@@ -22,7 +23,7 @@ def unlabelled_frames(sequence: Sequence, table: BoxTable | None) -> Integers:
     whole = sequence.whole
     frames = np.flatnonzero(whole.labelled)
     filled = np.diff(whole.truth().offsets)[frames] > 0
-    if isinstance(whole.labelled_frames, str | tuple) or filled.all() or not filled.any():
+    if _is_stated(whole) or filled.all() or not filled.any():
         return frames[:0]
     gaps = _Gaps(whole, frames, filled)
     if table is None:
@@ -33,6 +34,14 @@ def unlabelled_frames(sequence: Sequence, table: BoxTable | None) -> Integers:
     # Benchmarks have stretches that their makers left out, and those are scored as TrackEval scores them.
     share = 0.05 if sequence.rules.benchmark else 0.01
     return missing if len(missing) >= max(2, share * sequence.labelled.sum()) else frames[:0]
+
+
+def _is_stated(whole: Sequence) -> bool:
+    """A range from end to end says only what the labelling tool was given, and not how far anyone got."""
+    frames = whole.labelled_frames
+    if isinstance(frames, range) and frames:
+        return frames[0] > 0 or frames[-1] + frames.step < whole.length
+    return frames is not None
 
 
 @dataclass
@@ -56,7 +65,7 @@ class _Gaps:
         are_between_key_frames: Most labelled frames stand alone, although objects go on from one to the next.
     """
 
-    def __init__(self, whole: Sequence, frames: Integers, filled: np.ndarray) -> None:
+    def __init__(self, whole: Sequence, frames: Integers, filled: NDArray[np.bool_]) -> None:
         truth = whole.truth()
         edges = np.diff(~filled, prepend=False, append=False).nonzero()[0]
         starts, stops = edges[::2], edges[1::2]
@@ -71,7 +80,7 @@ class _Gaps:
         self.are_between_key_frames = goes_on and len(starts) >= max(3, filled.sum() / 2)
 
 
-def _is_mid_picture(whole: Sequence) -> np.ndarray:
+def _is_mid_picture(whole: Sequence) -> NDArray[np.bool_]:
     boxes = whole.truth().boxes
     margins = 0.05 * (boxes[:, 2:] - boxes[:, :2])
     inside = (boxes[:, :2] > margins) & (boxes[:, 2:] + margins < (whole.size or np.inf))
@@ -98,7 +107,7 @@ def _populated_frames(sequence: Sequence, table: BoxTable, gaps: _Gaps) -> Integ
     return gaps.frames[in_view & suspect[gaps.of_frame]]
 
 
-def _is_at_an_end(sequence: Sequence, gaps: _Gaps) -> np.ndarray:
+def _is_at_an_end(sequence: Sequence, gaps: _Gaps) -> NDArray[np.bool_]:
     ends = np.flatnonzero(sequence.whole.labelled)[[0, -1]]
     return np.bincount(gaps.of_frame, np.isin(gaps.frames, ends)) > 0
 

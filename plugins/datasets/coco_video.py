@@ -40,7 +40,7 @@ def coco_video(
     if not isinstance(document, dict) or "images" not in document:
         return None
     path = files[0]
-    rows = parse_coco(path, document.get("annotations") or [])
+    parsed = parse_coco(path, document.get("annotations") or [])
     with expecting("COCO-video", lambda: path):
         names = {
             int(category["id"]): str(category["name"] or category["id"]).strip() for category in document["categories"]
@@ -63,15 +63,15 @@ def coco_video(
         for key, own in frames.items():
             video = {"id": key, **videos.get(key, {})}
             sequences.append(_sequence(path, video, own, images, _rules(video, is_tao, merged)))
-    if merged and rows.classes is not None:
-        rows = replace(rows, classes=np.array([merged.get(label, label) for label in rows.classes.tolist()]))
-    check_images(rows, known)
-    used = set(() if rows.classes is None else rows.classes[~rows.extra["region"]].tolist())
+    if merged and parsed.classes is not None:
+        parsed = replace(parsed, classes=np.array([merged.get(label, label) for label in parsed.classes.tolist()]))
+    check_images(parsed, known)
+    used = set(() if parsed.classes is None else parsed.classes[~parsed.extra["region"]].tolist())
     scored = tuple(label for label in names if label in used)
     sequences = [replace(one, class_names=names, scored_classes=scored, known_image_ids=known) for one in sequences]
-    if not len(rows):
+    if not len(parsed):
         return sequences
-    return [replace(one, truth_source=truth_table(on_frames(rows, one.image_ids), one)) for one in sequences]
+    return [replace(one, truth_source=truth_table(on_frames(parsed, one.image_ids), one)) for one in sequences]
 
 
 def _rules(video: Record, is_tao: bool, merged: dict[int, int]) -> Rules:
