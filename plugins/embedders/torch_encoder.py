@@ -42,7 +42,7 @@ class TorchEncoder:
 
     def _run(self, pixels: torch.Tensor, half: bool) -> torch.Tensor:
         with half_precision(self.device) if half else full_precision():
-            return self.network(pixels).float()
+            return self.network(pixels).flatten(1).float()
 
 
 def export_onnx(network: nn.Module, input_size: tuple[int, int], path: Path) -> None:

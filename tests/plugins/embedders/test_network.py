@@ -96,3 +96,14 @@ def test_only_the_crops_that_overflow_get_float32_vectors(monkeypatch):
     together = encoder.encode(np.concatenate([dim, bright]))
     assert together[0] == encoder.encode(dim) != pytest.approx(90_003 * 7 / 255, abs=0.01)
     assert together[1].item() == pytest.approx(90_003)
+
+
+def build_pooled():
+    return nn.AdaptiveAvgPool2d(1)
+
+
+@pytest.mark.parametrize("export", [True, False])
+def test_pooled_maps_count_as_vectors(export):
+    encoder = network_embedder(build_pooled, input_size=SIZE, device="cpu", export=export)
+    assert isinstance(encoder, OnnxEncoder if export else TorchEncoder)
+    assert download(encoder.encode(CROPS)) == pytest.approx(CROPS.mean((1, 2)) / 255, abs=1e-5)
