@@ -1,12 +1,13 @@
-"""Picks identity switches that tell methods apart, and cuts out the pictures that show them."""
+"""Picks the switches, misses and false tracks that tell methods apart, and cuts out the pictures that show them."""
 
 import base64
+import heapq
 import io
 import logging
-from collections import defaultdict
-from collections.abc import Iterable
-from itertools import chain, pairwise, zip_longest
-from typing import Any
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import chain, zip_longest
 
 import numpy as np
 
@@ -15,96 +16,178 @@ from mottrack.data.sequence import Sequence
 from mottrack.digests import digest
 from mottrack.errors import MottrackError
 from mottrack.pipeline import cache
+from mottrack.records import Group, Row
+from mottrack.report.events import Card, Events, Kind, Moment
+from mottrack.report.rows import table_of
 
 log = logging.getLogger(__name__)
 
-Row = dict[str, Any]
-Card = dict[str, Any]
-
 CARDS_PER_CONDITION = 12
 MOST_CARDS = 60
-_METHODS = 8  # whose switches are shown, from the top of each ranking
+_CANDIDATES = 20  # of each kind from each row: the longest, which are then checked against every other row
+_CONTEXT_SECONDS = 0.4  # before and after an event
 _CROP_SIZE = (144, 180)  # width and height
+
+Box = list[float]
+
+
+@dataclass(frozen=True)
+class _Event:
+    """Something that one row got wrong between two frames, counted as its tracker counted them.
+
+    Attributes:
+        item: The true object, or for a false track that track.
+        duration: How many frames it spoils.
+    """
+
+    kind: Kind
+    row: Row
+    sequence: Sequence
+    events: Events
+    item: int
+    first: int
+    last: int
+    duration: int
+    avoided_by: tuple[Row, ...] = ()
 
 
 def build_gallery(rows: list[Row], sequences: Iterable[Sequence]) -> list[Card]:
-    """Cards for the HTML report, from ranked rows and the unstrided sequences that they were scored on.
-
-    A card names rows by their ``tracks``. Its two moments have a frame number as in the data's own files, the id that
-    the method gave, and a base64 JPEG where the sequence has pictures.
-    """
+    """Cards for the HTML report, from ranked rows and the unstrided sequences that they were scored on."""
     by_name = {sequence.name: sequence for sequence in sequences}
-    conditions: dict[tuple[Any, ...], dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
+    settings: dict[Group, dict[str | None, list[Row]]] = defaultdict(lambda: defaultdict(list))
     for row in rows:
-        if row.get("rank"):
-            conditions[row.get("data"), row.get("stride"), row.get("degradation")][row["class"]].append(row)
+        if row.rank and row.tracks:
+            settings[table_of(row)._replace(class_name=None)][row.class_name].append(row)
+    chosen: list[_Event] = []
+    for classes in settings.values():
+        count = max(2, min(CARDS_PER_CONDITION, MOST_CARDS // len(settings)))
+        queues = [queue for members in classes.values() for queue in _candidates(members, by_name)]
+        others = [event for kind in ("miss", "false") for event in _take_turns(queues, kind)[: count // 6]]
+        chosen += _take_turns(queues, "switch")[: count - len(others)] + others
     cards = []
-    for classes in conditions.values():
-        found = [queue for members in classes.values() for queue in _switches(members, by_name)]
-        cards += _take_turns(found, max(2, min(CARDS_PER_CONDITION, MOST_CARDS // len(conditions))))
-    for name, sequence in by_name.items():
-        _illustrate([card for card in cards if card["sequence"] == name], sequence)
+    for sequence in by_name.values():
+        events = sorted((event for event in chosen if event.sequence is sequence), key=lambda event: event.first)
+        cards += _cards(events, sequence)
     return cards
 
 
-def _switches(rows: list[Row], sequences: dict[str, Sequence]) -> list[list[Card]]:
-    """For each of the best rows, its switches: first those with pictures, that most others avoid, and that last."""
-    rows = [row for row in rows if not row.get("same_tracks_as")][:_METHODS]
-    spans: list[dict[tuple[str, int], list[list[int]]]] = [defaultdict(list) for _ in rows]
-    for row, followed in zip(rows, spans, strict=True):
-        for name in filter(sequences.__contains__, row["sequences"]):
-            for item, *span in row["sequences"][name].get("evidence", {}).get("spans", ()):
-                followed[name, item].append(span)
-    queues = []
-    for row, followed in zip(rows, spans, strict=True):
-        cards = []
-        for (name, item), stretches in followed.items():
-            for (start, before, old), (after, end, new) in list(pairwise(stretches))[:5]:
-                keepers = [
-                    other["tracks"]
-                    for other, theirs in zip(rows, spans, strict=True)
-                    if any(first <= before and after <= last for first, last, _ in theirs.get((name, item), ()))
-                ]
-                stride = row.get("stride") or 1
-                moments = [{"frame": before * stride, "id": old}, {"frame": after * stride, "id": new}]
-                card = {"sequence": name, "class": row["class"], "object": item, "moments": moments}
-                merit = bool(sequences[name].pictures), len(keepers), min(before - start, end - after)
-                cards.append((merit, {**card, "made_by": row["tracks"], "avoided_by": keepers}))
-        queues.append([card for _, card in sorted(cards, key=lambda item: item[0], reverse=True)])
-    return queues
+def _candidates(rows: list[Row], sequences: dict[str, Sequence]) -> Iterator[list[_Event]]:
+    """For each row of one class, its events: first those with pictures, that most others avoid, and that last."""
+    events = [{name: Events(row, name) for name in row.sequences if name in sequences} for row in rows]
+
+    def checked(event: _Event) -> _Event:
+        theirs = (by_sequence.get(event.sequence.name) for by_sequence in events)
+        avoiders = (row for row, other in zip(rows, theirs, strict=True) if other and _avoids(other, event))
+        return replace(event, avoided_by=tuple(avoiders))
+
+    def merit(event: _Event) -> tuple[bool, int, int]:
+        return bool(event.sequence.pictures), len(event.avoided_by), event.duration
+
+    # Rows further down would never get a turn.
+    for row, by_sequence in zip(rows[:CARDS_PER_CONDITION], events, strict=False):
+        if not row.same_tracks_as:
+            by_kind = defaultdict(list)
+            for name, found in by_sequence.items():
+                for event in _longest(row, sequences[name], found):
+                    by_kind[event.kind].append(event)
+            longest = (event for some in by_kind.values() for event in heapq.nlargest(_CANDIDATES, some, merit))
+            yield sorted(map(checked, longest), key=merit, reverse=True)
 
 
-def _take_turns(queues: list[list[Card]], count: int) -> list[Card]:
-    """Methods take turns, no object is shown twice, and switches that nobody avoids only fill what is left."""
-    cards = sorted(filter(None, chain.from_iterable(zip_longest(*queues))), key=lambda card: not card["avoided_by"])
-    chosen: dict[tuple[Any, ...], Card] = {}
-    for card in cards:
-        chosen.setdefault((card["sequence"], card["class"], card["object"]), card)
-    return list(chosen.values())[:count]
+def _longest(row: Row, sequence: Sequence, events: Events) -> Iterator[_Event]:
+    switches = (
+        (min(before.last - before.first, after.last - after.first), item, before.last, after.first)
+        for item, before, after in events.switches()
+    )
+    for duration, item, first, last in heapq.nlargest(_CANDIDATES, switches):
+        yield _Event("switch", row, sequence, events, item, first, last, duration)
+    for item, first, last, boxes in heapq.nlargest(_CANDIDATES, events.evidence.get("misses", ()), lambda run: run[3]):
+        yield _Event("miss", row, sequence, events, item, first, last, boxes)
+    if stray := events.evidence.get("longest_stray"):
+        first, last = int(stray["boxes"][0][0]), int(stray["boxes"][-1][0])
+        yield _Event("false", row, sequence, events, stray["id"], first, last, last - first + 1)
 
 
-def _illustrate(cards: list[Card], sequence: Sequence) -> None:
-    """Add the crops, and renumber the frames from those of the view to those of the data's files."""
-    moments = [moment for card in cards for moment in card["moments"]]
-    if moments and sequence.pictures:
-        truth = sequence.truth()
-        labels = {name: label for label, name in sequence.class_names.items()}
-        wanted = []
-        for card in cards:
-            for moment in card["moments"]:
-                here = truth.rows(moment["frame"])
-                found = (truth.ids[here] == card["object"]) & (truth.labels[here] == labels[card["class"]])
-                wanted.append((moment["frame"], truth.boxes[here][found.argmax()].tolist()))
+def _avoids(other: Events, event: _Event) -> bool:
+    """Whether one track follows the object throughout a switch, or any track through most of a miss."""
+    if event.kind == "switch":
+        return any(span.first <= event.first and event.last <= span.last for span in other.spans.get(event.item, ()))
+    if event.kind == "miss" and "misses" in other.evidence:
+        runs = other.misses.get(event.item, ())
+        missed = sum(max(0, min(run.last, event.last) + 1 - max(run.first, event.first)) for run in runs)
+        return 2 * missed < event.last + 1 - event.first
+    return False
+
+
+def _take_turns(queues: list[list[_Event]], kind: str) -> list[_Event]:
+    """Methods and sequences take turns, no object comes twice, and what nobody avoids only fills what is left."""
+    of_kind = ([event for event in queue if event.kind == kind] for queue in queues)
+    events = sorted(filter(None, chain.from_iterable(zip_longest(*of_kind))), key=lambda event: not event.avoided_by)
+    turns: Counter[str] = Counter()
+    placed = {}
+    for event in events:
+        name = event.sequence.name
+        # Several methods often make the same false track, each under an id of its own.
+        subject = name, event.row.class_name, None if kind == "false" else event.item
+        if subject not in placed:
+            turns[name] += 1
+            placed[subject] = (not event.sequence.pictures, not event.avoided_by, turns[name]), event
+    return [event for _, event in sorted(placed.values(), key=lambda pair: pair[0])]
+
+
+def _cards(events: list[_Event], sequence: Sequence) -> list[Card]:
+    cards: list[Card] = []
+    wanted: list[tuple[int, Box]] = []
+    for event in events:
+        moments: list[Moment] = []
+        for step, box in _boxes(event).items():
+            frame = step * event.row.stride
+            track = event.item if event.kind == "false" else event.events.follower(event.item, step)
+            moments.append({"frame": sequence.source_frames[frame] + sequence.first_frame, "step": step, "id": track})
+            wanted.append((frame, box))
+        cards.append(
+            {
+                "kind": event.kind,
+                "step": event.last if event.kind == "switch" else (event.first + event.last) // 2,
+                "sequence": sequence.name,
+                "class": event.row["class"],
+                "object": None if event.kind == "false" else event.item,
+                "moments": moments,
+                "made_by": event.row["tracks"],
+                "avoided_by": [row["tracks"] for row in event.avoided_by],
+            }
+        )
+    if wanted and sequence.pictures:
         try:
+            moments = [moment for card in cards for moment in card["moments"]]
             for moment, crop in zip(moments, _cached_crops(sequence, wanted), strict=True):
                 moment["crop"] = base64.b64encode(crop).decode()
         except (MottrackError, OSError) as error:  # the scores stand without pictures
             log.warning("The gallery has no pictures of %s: %s", sequence.name, error)
-    for moment in moments:
-        moment["frame"] = sequence.source_frames[moment["frame"]] + sequence.first_frame
+    return cards
 
 
-def _cached_crops(sequence: Sequence, wanted: list[tuple[int, list[float]]]) -> list[bytes]:
+def _boxes(event: _Event) -> dict[int, Box]:
+    """Up to four frames around the event, each with the box to show. Without pictures, its two ends and no boxes."""
+    if event.kind == "false":
+        return {int(frame): box for frame, *box in event.events.evidence["longest_stray"]["boxes"]}
+    if not event.sequence.pictures:
+        return {event.first: [], event.last: []}
+    truth, stride = event.sequence.truth(), event.row.stride
+    labels = [label for label, name in event.sequence.class_names.items() if name == event.row.class_name]
+    rows = np.flatnonzero((truth.ids == event.item) & np.isin(truth.labels, labels) & (truth.frames % stride == 0))
+    steps = truth.frames[rows] // stride
+    # A box that was neither matched nor missed is one that scoring ignores.
+    known = [*event.events.spans.get(event.item, ()), *event.events.misses.get(event.item, ())]
+    scored = (min(one.first for one in known) <= steps) & (steps <= max(one.last for one in known))
+    rows, steps = rows[scored], steps[scored]
+    context = max(1, round(_CONTEXT_SECONDS * event.sequence.fps / stride))
+    targets = (event.first - context, event.first, event.last, event.last + context)
+    nearest = [int(np.abs(steps - target).argmin()) for target in targets] if len(rows) else []
+    return {int(steps[index]): truth.boxes[rows[index]].tolist() for index in nearest}
+
+
+def _cached_crops(sequence: Sequence, wanted: list[tuple[int, Box]]) -> list[bytes]:
     assert sequence.pictures
     key = digest(sequence.pictures.digest, wanted, _CROP_SIZE)
     if (crops := cache.load("gallery", key)) is None:
@@ -116,17 +199,16 @@ def _cached_crops(sequence: Sequence, wanted: list[tuple[int, list[float]]]) -> 
     return [crops[str(index)].tobytes() for index in range(len(wanted))]
 
 
-def _crop(picture: Picture, box: list[float]) -> bytes:
-    """A JPEG of the box and its surroundings, which usually hold the cause of the switch."""
+def _crop(picture: Picture, box: Box) -> bytes:
+    """A JPEG of the box and its surroundings, which usually hold the cause of the error."""
     from PIL import Image, ImageDraw
 
     corners, size = np.reshape(box, (2, 2)), np.array(_CROP_SIZE)
-    scale = np.clip((1.35 * (corners[1] - corners[0]) / size).max(), 0.1, max(picture.shape) / size.min())
+    scale = np.clip((1.35 * (corners[1] - corners[0]) / size).max(), 0.25, max(picture.shape) / size.min())
     window = np.rint(corners.mean(0) + np.outer([-0.5, 0.5], size * scale))
     crop = Image.fromarray(picture).crop(tuple(window.ravel())).resize(_CROP_SIZE, Image.Resampling.BICUBIC)
-    ImageDraw.Draw(crop).rectangle(
-        ((np.sort(corners, 0) - window[0]) / scale).ravel().tolist(), outline="#f0e442", width=2
-    )
+    outline = (np.sort(corners, 0) - window[0]) / scale + [[-2], [2]]  # around the box, so that a point shows too
+    ImageDraw.Draw(crop).rectangle(outline.ravel().tolist(), outline="#f0e442", width=2)
     stream = io.BytesIO()
     crop.save(stream, "JPEG", quality=80)
     return stream.getvalue()

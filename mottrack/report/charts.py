@@ -1,189 +1,193 @@
-"""What each chart shows, as plain data. The page draws it with Plotly, and `figures` with Matplotlib.
+"""What each chart shows. The page draws it with Plotly or as a table, and `figures` with Matplotlib."""
 
-A chart has a ``name``, ``title``, ``caption`` and ``kind``. The kinds ``points`` and ``lines`` have axes ``x`` and
-``y`` and a list of ``series``; ``heat`` has ``rows``, ``columns`` and ``values``.
-"""
-
-import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, fields, replace
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
-from mottrack.report.rows import CONTROLS, Names, Row
-from mottrack.report.sections import Section
-
-Chart = dict[str, Any]
-Line = tuple[str, dict[float, Row]]  # a method's name, and its row at each level of a condition
+from mottrack.records import Condition, Row
+from mottrack.report.rows import CONTROLS
+from mottrack.report.sections import Contents, Section
 
 # Okabe and Ito's colours, less the yellow and black that vanish on one of the two backgrounds.
 COLORS = ("#0072b2", "#e69f00", "#009e73", "#d55e00", "#56b4e9", "#cc79a7")
-CONTROL_COLOR = "#8a919c"
 SHAPES = ("circle", "square", "diamond", "triangle-up", "triangle-down", "cross", "star")
 CURVE_METRICS = ("HOTA", "DetA", "AssA", "MOTA", "IDF1", "IDSW")
+_CONTROL_COLOR = "#8a919c"
 _CONTROL_STYLES = {"none": ("x", "dot"), "random": ("hexagon", "dashdot"), "identity": ("pentagon", "dash")}
-_MOST_SERIES = 12
+_MOST_STYLES = 18  # with more methods, those that differ only in the tracker's options share a colour and shape
 _MOST_CURVES = 8
 _LEAST_SPAN = 4.0  # points; a scale that zoomed in further would make noise look like a finding
+
+Line = list[Row]  # one method at each level of a condition, in order
+
+
+class Range(NamedTuple):
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Series:
+    name: str
+    x: list[float]
+    y: list[float]
+    labels: list[str]
+    color: str
+    shape: str
+    dash: str
+    is_control: bool
+
+
+@dataclass(frozen=True)
+class Plot:
+    """Points, or with `axis` curves through the levels of that field of the condition."""
+
+    name: str
+    title: str
+    caption: str
+    x: str
+    y: str
+    series: list[Series]
+    range: Range
+    log: bool = False
+    axis: str | None = None
+    ticks: list[float] | None = None
+
+
+@dataclass(frozen=True)
+class HeatMap:
+    rows: list[str]
+    columns: list[str]
+    values: list[list[float | None]]
+    range: Range
+    name: str = "heat-map"
+    title: str = "HOTA by tracker and embedder"
 
 
 class Charts:
     """The charts of one leaderboard. A method keeps its colour and shape in all of them."""
 
-    def __init__(self, sections: list[Section], names: Names, run: dict[str, Any]) -> None:
-        self.sections, self.names, self.seconds = sections, names, run.get("seconds", {})
-        methods = (names.method(row) for section in sections for row in section.scored if not row.get("control"))
-        self._order = {method: index for index, method in enumerate(dict.fromkeys(methods))}
-        rows = [row for section in sections for row in section.scored]
-        self._families: dict[str, dict[tuple[Any, ...], list[Row]]] = {}
-        for axis in ("stride", "dropout", "jitter"):
-            if len({_levels(row)[axis] for row in rows}) > 1:
+    def __init__(self, contents: Contents) -> None:
+        self.contents, self.names = contents, contents.names
+        rows = [row for section in contents.charted for row in section.scored]
+        rivals = [row for row in rows if not row.control]
+        self._crowded = len(set(map(self.names.method, rivals))) > _MOST_STYLES
+        self._styles = {name: index for index, name in enumerate(dict.fromkeys(map(self._style_name, rivals)))}
+        self._families: dict[str, dict[Hashable, list[Row]]] = {}
+        for axis in (field.name for field in fields(Condition)):
+            if len({row[axis] for row in rows}) > 1:
                 self._families[axis] = defaultdict(list)
                 for row in rows:
                     self._families[axis][_family(row, axis)].append(row)
 
-    def of_section(self, section: Section) -> list[Chart]:
-        return list(filter(None, (self._heat(section), self._cost(section), self._association(section))))
+    def heat_map(self, section: Section) -> HeatMap | None:
+        rows = [row for row in section.scored if row.embedder or row.control]
+        if len(rows) < 2:
+            return None
+        plain = [row for row in section.scored if not row.embedder and not row.control]
+        cells = {(self.names.tracker(row), self.names.embedder(row) or CONTROLS["none"]): row for row in plain + rows}
+        scores = {place: row["HOTA"] for place, row in cells.items()}
+        trackers = list(dict.fromkeys(map(self.names.tracker, section.scored)))
+        embedders = list(dict.fromkeys(self.names.embedder(row) for row in rows if not row.control))
+        embedders += [name for name in CONTROLS.values() if any(embedder == name for _, embedder in cells)]
+        values = [[scores.get((tracker, embedder)) for embedder in embedders] for tracker in trackers]
+        scale = _padded(list(scores.values()))
+        if len(embedders) > len(trackers):  # the longer list runs down, where a narrow screen has room
+            return HeatMap(embedders, trackers, [list(column) for column in zip(*values, strict=True)], scale)
+        return HeatMap(trackers, embedders, values, scale)
 
-    def curves(self, section: Section) -> dict[str, list[Chart]]:
+    def scatter_plots(self, section: Section) -> list[Plot]:
+        def milliseconds(row: Row) -> float | None:
+            return self.contents.milliseconds(row, section)
+
+        plots = []
+        if len(timed := list(filter(milliseconds, section.scored))) > 1:
+            caption = "Up and to the left is better. Cached steps count what they took when they were computed."
+            axes = "Milliseconds per frame", "HOTA", *self._points(timed, milliseconds, "HOTA")
+            plots.append(Plot("cost", "Accuracy against cost", caption, *axes, log=True))
+        if len(section.scored) > 1:
+            caption = "DetA is for finding objects, and AssA for keeping their ids. Appearance acts mostly on AssA."
+            axes = "DetA", "AssA", *self._points(section.scored, lambda row: row.DetA, "AssA")
+            plots.append(Plot("deta-assa", "Detection against association", caption, *axes))
+        return plots
+
+    def curves(self, section: Section) -> dict[str, list[Plot]]:
         """For each metric, its charts against frame rate and each degradation, through the condition of `section`."""
-        found = []
+        found = {}
         for axis, families in self._families.items():
             wanted = dict.fromkeys(_family(row, axis) for row in section.scored)
             if lines := self._lines([row for family in wanted for row in families[family]], axis):
-                found.append((axis, lines))
-        return {metric: [self._curve(lines, metric, axis) for axis, lines in found] for metric in CURVE_METRICS}
+                found[axis] = lines
+        return {metric: [self._curve(lines, metric, axis) for axis, lines in found.items()] for metric in CURVE_METRICS}
 
-    def _heat(self, section: Section) -> Chart | None:
-        rows = [row for row in section.scored if row.get("embedder") or row.get("control")]
-        if len(rows) < 2:
-            return None
-        plain = [row for row in section.scored if not row.get("embedder") and not row.get("control")]
-        cells = {(self.names.tracker(row), self.names.embedder(row) or CONTROLS["none"]): row for row in plain + rows}
-        trackers = list(dict.fromkeys(self.names.tracker(row) for row in section.scored))
-        embedders = list(dict.fromkeys(self.names.embedder(row) for row in rows if not row.get("control")))
-        embedders += [name for name in CONTROLS.values() if any(embedder == name for _, embedder in cells)]
-        return {
-            "name": "heat-map",
-            "kind": "heat",
-            "title": "HOTA by tracker and embedder",
-            "caption": "Darker is better.",
-            "range": _padded([row["HOTA"] for row in cells.values()]),
-            "rows": trackers,
-            "columns": embedders,
-            "values": [[cells.get((tracker, name), {}).get("HOTA") for name in embedders] for tracker in trackers],
-        }
-
-    def _cost(self, section: Section) -> Chart | None:
-        shared = len({row.get("detections") for row in section.scored}) == 1
-        stages = ("embed", "camera", "track", "post", *(() if shared else ("detect",)))
-
-        def milliseconds(row: Row) -> float | None:
-            seconds = self.seconds.get(row.get("id"), {})
-            total = sum(seconds.get(stage) or 0 for stage in stages)
-            return 1000 * total / seconds["frames"] if total and seconds.get("frames") else None
-
-        rows = [row for row in section.scored if not row.get("control") and milliseconds(row)]
-        work = "embedding, camera motion and tracking" if shared else "detection, embedding, camera motion and tracking"
-        chart = self._points(rows, milliseconds, "HOTA", "Milliseconds per frame", log=True)
-        caption = f"Measured time of {work}. Cached steps count what they took when they were computed."
-        return chart and {"name": "cost", "title": "Accuracy against cost", "caption": caption, **chart}
-
-    def _association(self, section: Section) -> Chart | None:
-        chart = self._points(section.scored, lambda row: row["DetA"], "AssA", "DetA")
-        caption = "HOTA is about the geometric mean of the two. Appearance acts mostly on AssA."
-        return chart and {"name": "deta-assa", "title": "Detection against association", "caption": caption, **chart}
-
-    def _points(
-        self, rows: list[Row], x: Callable[[Row], Any], y: str, x_title: str, log: bool = False
-    ) -> Chart | None:
-        if len(rows) < 2:
-            return None
-        crowded = len(rows) > _MOST_SERIES
+    def _points(self, rows: list[Row], x: Callable[[Row], Any], y: str) -> tuple[list[Series], Range]:
         groups = defaultdict(list)
         for row in rows:
-            if row.get("control"):
-                groups[self.names.embedder(row)].append(row)
-            else:
-                groups[self.names.tracker(row).partition(":")[0] if crowded else self.names.method(row)].append(row)
-        series = [
-            {
-                **self._style(members[0], index if crowded else None),
-                "name": name,
-                "x": list(map(x, members)),
-                "y": [row[y] for row in members],
-                "labels": list(map(self.names.method, members)),
-            }
-            for index, (name, members) in enumerate(groups.items())
-        ]
-        span = _padded([row[y] for row in rows])
-        return {"kind": "points", "x": x_title, "y": y, "log": log, "range": span, "series": series}
+            groups[self._style_name(row)].append(row)
+        series = [self._series(name, members, x, y, self.names.method) for name, members in groups.items()]
+        return series, _padded([row[y] for row in rows])
 
     def _lines(self, rows: list[Row], axis: str) -> list[Line]:
         """The methods that were run at several levels of `axis`: the best first, and then controls."""
         by_method: dict[str, dict[float, Row]] = defaultdict(dict)
-        for row in rows:
-            by_method[self.names.method(row)].setdefault(_levels(row)[axis], row)
-        lines = [(name, dict(sorted(line.items()))) for name, line in by_method.items() if len(line) > 1]
-        rivals = [(name, line) for name, line in lines if not _first(line).get("control")]
-        rivals = sorted(rivals, key=lambda item: -fmean(row["HOTA"] for row in item[1].values()))[:_MOST_CURVES]
+        for row in sorted(rows, key=lambda row: row[axis]):
+            by_method[self.names.method(row)].setdefault(row[axis], row)
+        lines = [list(levels.values()) for levels in by_method.values() if len(levels) > 1]
+        rivals = [line for line in lines if not line[0].control]
+        rivals = sorted(rivals, key=lambda line: -fmean(row["HOTA"] for row in line))[:_MOST_CURVES]
         # Controls are drawn for one tracker: the one that appearance can help most.
-        shown = (row for _, line in rivals for row in line.values())
-        tracker = self.names.tracker(max(shown, key=lambda row: row.get("headroom", -100), default={}))
-        controls = [(name, line) for name, line in lines if _first(line).get("control")]
-        return rivals + [(name, line) for name, line in controls if self.names.tracker(_first(line)) == tracker]
+        measured = [row for line in rivals for row in line if row.headroom is not None]
+        tracker = self.names.tracker(max(measured, key=lambda row: row["headroom"])) if measured else None
+        return rivals + [line for line in lines if line[0].control and self.names.tracker(line[0]) == tracker]
 
-    def _curve(self, lines: list[Line], metric: str, axis: str) -> Chart:
-        has_rates = axis == "stride" and all(row.get("fps") for _, line in lines for row in line.values())
-        series = [
-            {
-                **self._style(_first(line)),
-                "name": name,
-                "x": [row["fps"] if has_rates else level for level, row in line.items()],
-                "y": [row[metric] for row in line.values()],
-                "labels": [f"{name}, {axis} {level:g}" for level in line],
-            }
-            for name, line in lines
-        ]
-        return {
-            "name": f"{metric}-by-{axis}",
-            "kind": "lines",
-            "title": f"{metric} against {'frame rate' if axis == 'stride' else f'detection {axis}'}",
-            "caption": f"The {_MOST_CURVES} methods with the best mean HOTA." * (len(self._order) > _MOST_CURVES),
-            "x": "Frames per second" if has_rates else axis.capitalize(),
-            "y": metric,
-            "log": axis == "stride",
-            "range": _padded([y for one in series for y in one["y"]]),
-            "ticks": sorted({x for one in series for x in one["x"]}),
-            "series": series,
-        }
+    def _curve(self, lines: list[Line], metric: str, axis: str) -> Plot:
+        x = "fps" if axis == "stride" and all(row.fps for line in lines for row in line) else axis
 
-    def _style(self, row: Row, index: int | None = None) -> dict[str, Any]:
+        def label(row: Row) -> str:
+            return f"{self.names.method(row)}, {axis} {row[axis]:g}"
+
+        series = [self._series(self.names.method(line[0]), line, lambda row: row[x], metric, label) for line in lines]
+        is_cut = sum(not one.is_control for one in series) == _MOST_CURVES
+        return Plot(
+            name=f"{metric}-by-{axis}",
+            title=f"{metric} against {'frame rate' if axis == 'stride' else f'detection {axis}'}",
+            caption=f"The {_MOST_CURVES} methods with the best mean HOTA." if is_cut else "",
+            x="Frames per second" if x == "fps" else axis.capitalize(),
+            y=metric,
+            series=series,
+            range=_padded([y for one in series for y in one.y]),
+            log=axis == "stride",
+            axis=axis,
+            ticks=sorted({level for one in series for level in one.x}),
+        )
+
+    def _style_name(self, row: Row) -> str:
+        if row.control:
+            return self.names.embedder(row)
+        if self._crowded:
+            return " + ".join(filter(None, (self.names.spec(row.tracker.partition(":")[0]), self.names.embedder(row))))
+        return self.names.method(row)
+
+    def _series(
+        self, name: str, rows: list[Row], x: Callable[[Row], Any], y: str, label: Callable[[Row], str]
+    ) -> Series:
         """Shape as well as colour tells series apart. The two cycle at different lengths, so pairs rarely repeat."""
-        if row.get("control"):
-            shape, dash = _CONTROL_STYLES[row["control"]]
-            return {"color": CONTROL_COLOR, "shape": shape, "dash": dash, "layer": 1}
-        index = self._order[self.names.method(row)] if index is None else index
-        return {"color": COLORS[index % len(COLORS)], "shape": SHAPES[index % len(SHAPES)], "dash": "solid", "layer": 2}
+        points = list(map(x, rows)), [row[y] for row in rows], list(map(label, rows))
+        if control := rows[0].control:
+            return Series(name, *points, _CONTROL_COLOR, *_CONTROL_STYLES[control], is_control=True)
+        index = self._styles[self._style_name(rows[0])]
+        return Series(name, *points, COLORS[index % len(COLORS)], SHAPES[index % len(SHAPES)], "solid", False)
 
 
-def _padded(values: list[float]) -> list[float]:
+def _padded(values: list[float]) -> Range:
     low, high = min(values), max(values)
     margin = max(0.07 * (high - low), (_LEAST_SPAN - (high - low)) / 2)
-    return [low - margin, high + margin]
+    return Range(low - margin, high + margin)
 
 
-def _first(line: dict[float, Row]) -> Row:
-    return next(iter(line.values()))
-
-
-def _family(row: Row, axis: str) -> tuple[Any, ...]:
-    """What stays the same along a curve."""
-    held = [value for key, value in _levels(row).items() if key != axis]
-    return row.get("class"), frozenset(row["sequences"]), row.get("origin"), *held
-
-
-def _levels(row: Row) -> dict[str, float]:
-    """How far the row's conditions were hardened."""
-    degraded = dict(re.findall(r"(dropout|jitter)=([^, ]+)", row.get("degradation") or ""))
-    return {"stride": row.get("stride") or 1, **{key: float(degraded.get(key, 0)) for key in ("dropout", "jitter")}}
+def _family(row: Row, axis: str) -> Hashable:
+    """What stays the same along a curve. Digests change with the stride, so merged runs are told apart by origin."""
+    data = row.get("dataset"), row.origin, row.origin and row.labelled_sequences
+    return data, row.class_name, replace(row.condition, **{axis: 0})

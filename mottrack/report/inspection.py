@@ -8,14 +8,15 @@ from statistics import fmean
 from typing import Any
 
 from rich.console import Console
-from rich.text import Text
 
 from mottrack.data.files import write_atomically
 from mottrack.errors import InputError
-from mottrack.report.rows import Names, Row, printable
+from mottrack.report.rows import CONTROLS, printable, short_specs
 from mottrack.report.tables import Column, Table, filled, number_column, text_column
-from mottrack.report.terminal import print_table, report_console
+from mottrack.report.terminal import print_table, print_text, report_console
 from mottrack.report.text_formats import markdown_list, markdown_table, markdown_text
+
+Measures = dict[str, Any]  # of one embedder, as ``inspection.json`` holds them
 
 PLOTS = {
     "retrieval": "Rank-1 against time gap, and true against false accepts",
@@ -33,7 +34,7 @@ class Inspection:
     record: dict[str, Any]
 
     @property
-    def rows(self) -> list[Row]:
+    def rows(self) -> list[Measures]:
         """One for each embedder."""
         return list(self.record["rows"])
 
@@ -50,10 +51,10 @@ class Inspection:
     def print(self, console: Console | None = None) -> None:
         console = console or report_console()
         for table in self.tables():
-            print_table(table, [], console)
+            print_table(table, console)
             console.print()
         for note in self._notes():
-            console.print(Text(note, "dim"))
+            print_text(note, console, "dim")
 
     def figures(self) -> dict[str, Any]:
         """Matplotlib figures by their name in `PLOTS`. One with nothing to show is left out."""
@@ -85,7 +86,7 @@ class Inspection:
             with write_atomically(path) as temporary:
                 figures[name].savefig(temporary, dpi=130)
 
-    def tables(self) -> list[Table]:
+    def tables(self) -> list[Table[Measures]]:
         rows = self.rows
         names = dict(zip(map(id, rows), _names(rows), strict=True))
         rates = rows[0]["tpr_at_far"]
@@ -120,11 +121,12 @@ class Inspection:
         return [printable(note) for note in self.record["notes"]]
 
 
-def _names(rows: list[Row]) -> list[str]:
-    return list(map(Names(rows).embedder, rows))
+def _names(rows: list[Measures]) -> list[str]:
+    short = short_specs(row["embedder"] for row in rows if not row.get("control"))
+    return [CONTROLS[row["control"]] if row.get("control") else short[row["embedder"]] for row in rows]
 
 
-def _at(*keys: Any) -> Callable[[Row], Any]:
+def _at(*keys: Any) -> Callable[[Measures], Any]:
     def value(found: Any) -> Any:
         for key in keys:
             found = found[key]
@@ -133,13 +135,13 @@ def _at(*keys: Any) -> Callable[[Row], Any]:
     return value
 
 
-def _gap_columns(row: Row, key: str) -> list[Column]:
+def _gap_columns(row: Measures, key: str) -> list[Column[Measures]]:
     titles = (f"{gap['seconds']:g}s ({gap['trials']})" for gap in row[key])
     return [number_column(title, _at(key, index, "percent")) for index, title in enumerate(titles)]
 
 
-def _share_column(title: str, distance: Callable[[Row], float | None]) -> Column:
-    def share(row: Row) -> float | None:
+def _share_column(title: str, distance: Callable[[Measures], float | None]) -> Column[Measures]:
+    def share(row: Measures) -> float | None:
         moved = distance(row) if row["occlusion"] else None
         return None if moved is None or not row["different"]["median"] else 100 * moved / row["different"]["median"]
 

@@ -9,13 +9,13 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter, PercentFormatter
 
-from mottrack.report.rows import Row
+Measures = dict[str, Any]  # of one embedder
 
 _MOVED = "distance moved, as a share of that\nbetween different objects"
 _DASHES = ("-", "--", ":", "-.")
 
 
-def retrieval(rows: list[Row], names: list[str]) -> Figure:
+def retrieval(rows: list[Measures], names: list[str]) -> Figure:
     figure = Figure((11, 4.2), layout="constrained")
     by_gap, roc = figure.subplots(1, 2)
     for index, row in enumerate(rows):
@@ -34,7 +34,7 @@ def retrieval(rows: list[Row], names: list[str]) -> Figure:
     return figure
 
 
-def distances(rows: list[Row], names: list[str]) -> Figure:
+def distances(rows: list[Measures], names: list[str]) -> Figure:
     figure = Figure((min(len(rows), 4) * 3.2 + 0.5, -(-len(rows) // 4) * 2.8), layout="constrained")
     for index, (row, name) in enumerate(zip(rows, names, strict=True)):
         axes = _titled(figure.add_subplot(-(-len(rows) // 4), min(len(rows), 4), index + 1), name)
@@ -47,7 +47,7 @@ def distances(rows: list[Row], names: list[str]) -> Figure:
     return figure
 
 
-def manifold(rows: list[Row], names: list[str]) -> Figure | None:
+def manifold(rows: list[Measures], names: list[str]) -> Figure | None:
     shown = [(row["manifold"], name) for row, name in zip(rows, names, strict=True) if row["manifold"]]
     if not shown:
         return None
@@ -68,7 +68,7 @@ def manifold(rows: list[Row], names: list[str]) -> Figure | None:
     return figure
 
 
-def occlusion(rows: list[Row], names: list[str]) -> Figure | None:
+def occlusion(rows: list[Measures], names: list[str]) -> Figure | None:
     shown = list(_relative_maps(rows, names, "occlusion"))
     if not shown:
         return None
@@ -87,7 +87,7 @@ def occlusion(rows: list[Row], names: list[str]) -> Figure | None:
     return figure
 
 
-def misalignment(rows: list[Row], names: list[str]) -> Figure | None:
+def misalignment(rows: list[Measures], names: list[str]) -> Figure | None:
     shown = list(_relative_maps(rows, names, "misalignment"))
     if not shown:
         return None
@@ -104,7 +104,7 @@ def misalignment(rows: list[Row], names: list[str]) -> Figure | None:
     return figure
 
 
-def _relative_maps(rows: list[Row], names: list[str], key: str) -> Iterator[tuple[Row, str, Any]]:
+def _relative_maps(rows: list[Measures], names: list[str], key: str) -> Iterator[tuple[Measures, str, Any]]:
     """Embedders spread their vectors differently, so only relative distances can share a colour scale."""
     for row, name in zip(rows, names, strict=True):
         if row[key] and row["different"]["median"]:

@@ -3,37 +3,44 @@
 import json
 import math
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
 
-from mottrack import records
 from mottrack.data.files import read_text, write_atomically
-from mottrack.errors import InputError, MottrackError
+from mottrack.errors import InputError
+from mottrack.extras import require
+from mottrack.records import Row
 from mottrack.report import text_formats
-from mottrack.report.findings import caveats, findings
-from mottrack.report.rows import Names, Row
-from mottrack.report.sections import Section, headline_sections, split_sections
-from mottrack.report.tables import leaderboard_tables
+from mottrack.report.events import Card
+from mottrack.report.findings import find, notes, worded
+from mottrack.report.rows import Names
+from mottrack.report.sections import Contents, Section
+from mottrack.report.tables import leaderboard_tables, terms_in
 
 FORMAT = 1
-_DEFAULTS: Row = {"class": None, "stride": 1, "tracks": None, "sequences": {}}
+_DEFAULTS = {"class": None, "stride": 1, "tracks": None}
+_PICTURED_FILES = ("evidence.json", "report.html")
 
 
 class Leaderboard:
     """Ranked rows and their provenance. It iterates and indexes like its rows.
 
     Attributes:
-        rows: Plain dicts, as `rank_rows` leaves them and ``leaderboard.json`` holds them.
+        rows: Dicts with typed attributes, as `rank_rows` leaves them and ``leaderboard.json`` holds them.
         run: Options, versions and timings, as ``run.json`` holds them.
         folder: Where it is saved, if anywhere. Each row's ``tracks`` is relative to it.
-        gallery: The identity switches that the HTML report shows.
+        gallery: The switches, misses and false tracks that the HTML report shows in pictures.
     """
 
-    def __init__(self, rows: list[Row], run: dict[str, Any] | None = None, folder: str | Path | None = None) -> None:
-        self.rows, self.run = [records.Row(row) for row in rows], run or {}
+    def __init__(
+        self, rows: Iterable[Mapping[str, Any]], run: dict[str, Any] | None = None, folder: str | Path | None = None
+    ) -> None:
+        self.rows, self.run = [Row(row) for row in rows], run or {}
+        for row in self.rows:
+            row.setdefault("sequences", {})
         self.folder = None if folder is None else Path(folder)
-        self.gallery: list[dict[str, Any]] = []
+        self.gallery: list[Card] = []
 
     @classmethod
     def load(cls, folder: str | Path) -> Self:
@@ -47,10 +54,10 @@ class Leaderboard:
         if (folder / "evidence.json").exists():
             stored = _read_record(folder / "evidence.json")
             board.gallery = stored.get("gallery", [])
-            for row in rows:
+            for row in board:
                 for name, evidence in stored.get("rows", {}).get(_evidence_key(row), {}).items():
-                    if name in (row.get("sequences") or ()):
-                        row["sequences"][name]["evidence"] = evidence
+                    if name in row.sequences:
+                        row.sequences[name]["evidence"] = evidence
         return board
 
     def __iter__(self) -> Iterator[Row]:
@@ -75,29 +82,28 @@ class Leaderboard:
 
     @property
     def sections(self) -> list[Section]:
-        return split_sections(self.rows)
+        return self._contents().sections
 
     @property
     def names(self) -> Names:
         return Names(self.rows)
 
+    def _contents(self, repeatable: bool = False) -> Contents:
+        """`repeatable` leaves out times and paths, for the files that a repeated run must give byte for byte."""
+        return Contents(self.rows, {"notes": self.run.get("notes", ())} if repeatable else self.run)
+
     def findings(self) -> list[str]:
-        """What the data shows, in sentences."""
-        names, sections = self.names, headline_sections(self.sections)
-        return [
-            f"{section.title}: {sentence}" if len(sections) > 1 else sentence
-            for section in sections
-            for sentence in findings(section, names)
-        ]
+        """What to use, and what else the data shows, in sentences."""
+        return _findings(self._contents())
 
     def notes(self) -> list[str]:
         """What a reader must know before quoting a number."""
-        return caveats(self.sections, self.names, self.run)
+        return notes(self._contents())
 
     def print(self, console: Any = None) -> None:
-        from mottrack.report.terminal import print_leaderboard
+        from mottrack.report.terminal import print_leaderboard, report_console
 
-        print_leaderboard(self.sections, self.names, self.notes(), console)
+        print_leaderboard(self._contents(), console or report_console())
 
     def to_json(self) -> str:
         """One row a line. The bulky evidence is left to `save`."""
@@ -108,23 +114,26 @@ class Leaderboard:
         return text_formats.csv_text(self.rows)
 
     def to_markdown(self) -> str:
-        parts = ["# Leaderboard", text_formats.markdown_list(self.findings())]
-        for table in leaderboard_tables(self.sections, self.names):
-            parts += [
-                table.title and f"## {text_formats.markdown_text(table.title)}",
-                text_formats.markdown_table(table),
-            ]
-        parts += ["## Notes", text_formats.markdown_list(self.notes())]
+        contents = self._contents(repeatable=True)
+        tables = leaderboard_tables(contents.sections, contents)
+        parts = ["# Leaderboard", text_formats.markdown_list(_findings(contents))]
+        for table in tables:
+            title = table.title and f"## {text_formats.markdown_text(table.title)}"
+            parts += [title, text_formats.markdown_table(table)]
+        terms = terms_in([column for table in tables for column in table.columns], contents.sections, contents)
+        parts += ["## Notes", text_formats.markdown_list(notes(contents))]
+        parts += ["## Terms", text_formats.markdown_list([f"{term}: {meaning}." for term, meaning in terms.items()])]
         return "\n\n".join(filter(None, parts)) + "\n"
 
     def to_latex(self) -> str:
         """Tables for a document that loads booktabs."""
-        origin = "Synthetic data. " if any(row.get("synthetic") for row in self.rows) else ""
+        contents = self._contents(repeatable=True)
+        origin = "Synthetic data. " if any(row.synthetic for row in self.rows) else ""
         parts = [
             text_formats.latex_table(
                 table, f"{origin}Tracking scores{table.title and ': '}{table.title}. Tied rows share a rank (=)."
             )
-            for table in leaderboard_tables(self.sections, self.names)
+            for table in leaderboard_tables(contents.sections, contents)
         ]
         return "\n\n".join([r"% Needs \usepackage{booktabs}. With graphicx, wide tables shrink to fit.", *parts]) + "\n"
 
@@ -132,45 +141,59 @@ class Leaderboard:
         """The whole report, as one page that needs no network."""
         from mottrack.report.page import render_page
 
-        return render_page(self)
+        return render_page(self._contents(), self.gallery)
 
     def _repr_html_(self) -> str:
         from mottrack.report.page import render_notebook
 
-        return render_notebook(self)
+        return render_notebook(self._contents(), self.findings())
 
     def to_dataframe(self) -> Any:
         """A pandas DataFrame with the columns of the CSV file."""
-        try:
-            import pandas
-        except ImportError as error:
-            raise MottrackError("A DataFrame needs pandas: pip install pandas") from error
+        require("pandas", "A DataFrame")
+        import pandas
+
         return pandas.DataFrame(text_formats.flat_rows(self.rows))
 
     def save_figures(self, folder: str | Path, file_format: str = "svg") -> list[Path]:
         """Draw each chart of the report as an ``svg``, ``pdf`` or ``png`` file."""
         from mottrack.report.figures import save_figures
 
-        return save_figures(self, Path(folder), file_format)
+        return save_figures(self._contents(), Path(folder), file_format)
 
     def move_tracks(self, move: Callable[[str], str]) -> None:
         """Rewrite each path of a folder of tracks."""
         for row in self.rows:
-            row["tracks"] = row.get("tracks") and move(row["tracks"])
+            row.tracks = row.tracks and move(row.tracks)
         for card in self.gallery:
-            card.update(made_by=move(card["made_by"]), avoided_by=list(map(move, card["avoided_by"])))
+            card["made_by"], card["avoided_by"] = move(card["made_by"]), list(map(move, card["avoided_by"]))
 
-    def save(self, folder: str | Path, staging: Path | None = None) -> None:
+    def save(self, folder: str | Path, staging: Path | None = None, only: Iterable[str] = ()) -> None:
         """Write the records, the tables and ``report.html``. The tracks stay where they are, and the rows point there.
 
-        With `staging`, the files are written there, for the caller to move into `folder`.
+        With `staging`, the files are written there, for the caller to move into `folder`. `only` names some files.
         """
         if (home := self.folder) is not None:
             self.move_tracks(lambda tracks: Path(os.path.relpath(home / tracks, folder)).as_posix())
         self.folder = Path(folder)
-        for name, render in SAVED_FILES.items():
+        for name in only or SAVED_FILES:
             with write_atomically((staging or self.folder) / name) as temporary:
-                temporary.write_text(render(self), encoding="utf-8", errors="backslashreplace", newline="")
+                temporary.write_text(SAVED_FILES[name](self), encoding="utf-8", errors="backslashreplace", newline="")
+
+    def remove_pictures(self) -> None:
+        """Drop every crop of the footage, also from the files of the folder that it was loaded from or saved to."""
+        self.gallery = []
+        if self.folder is not None:
+            self.save(self.folder, only=_PICTURED_FILES)
+
+
+def _findings(contents: Contents) -> list[str]:
+    sentences, sections = [], contents.headlines
+    for section in sections:
+        found = find(section, contents)
+        prefix = f"{section.title}: " if len(sections) > 1 else ""
+        sentences += [prefix + sentence for sentence in worded(found.summary + found.details, contents.names)]
+    return sentences
 
 
 def _run_json(board: Leaderboard) -> str:
@@ -179,9 +202,9 @@ def _run_json(board: Leaderboard) -> str:
 
 def _evidence_json(board: Leaderboard) -> str:
     evidence = {
-        _evidence_key(row): {name: part["evidence"] for name, part in row["sequences"].items() if "evidence" in part}
+        _evidence_key(row): {name: part["evidence"] for name, part in row.sequences.items() if "evidence" in part}
         for row in board.rows
-        if row.get("sequences")
+        if row.sequences
     }
     return json.dumps({"format": FORMAT, "rows": evidence, "gallery": board.gallery})
 
@@ -208,11 +231,11 @@ def _is_row(row: Any) -> bool:
 
 
 def _evidence_key(row: Row) -> str:
-    return f"{row.get('tracks')} {row.get('class')}"
+    return f"{row.tracks} {row.class_name}"
 
 
-def _without_evidence(row: Row) -> Row:
-    parts = (row.get("sequences") or {}).items()
+def _without_evidence(row: Row) -> dict[str, Any]:
+    parts = row.sequences.items()
     return {**row, "sequences": {name: {k: v for k, v in part.items() if k != "evidence"} for name, part in parts}}
 
 

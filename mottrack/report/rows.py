@@ -2,16 +2,13 @@
 
 import re
 from collections import Counter
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable
 
-Row = dict[str, Any]
+from mottrack.records import Group, Row
 
 CONTROLS = {"none": "no appearance", "random": "random vectors", "identity": "true identities"}
-_DETAILS = {
-    "protocol": (),
-    "public_filter": ("protocol",),
-    "source": ("tracker", "embedder", "cost", "post", "protocol", "data", "stride", "degradation"),
-}
+TRACKER_PARTS = {"embeddings": "re-id", "warp": "camera motion"}  # by the input that each part reads
+TRACKEVAL = "TrackEval"
 _FOLDERS = re.compile(r"(?<==)[^,=]*[/\\](?=[^,/\\]+\.[A-Za-z]+(,|$))")  # in front of an option's file name
 
 
@@ -22,49 +19,78 @@ def printable(text: object) -> str:
 
 
 def is_scored(row: Row) -> bool:
-    return row.get("HOTA") is not None and not row.get("error")
+    return row.is_scored
+
+
+def table_of(row: Row) -> Group:
+    """What the rows of one table share. They may be ranked apart within it."""
+    return row.identity.group._replace(detections=None, protocol=None, rules=None, offline=False)
+
+
+def short_specs(specs: Iterable[str]) -> dict[str, str]:
+    """Each SPEC without the folders of its files, unless two would then look alike."""
+    shortened = {spec: _FOLDERS.sub("", spec) for spec in specs}
+    uses = Counter(shortened.values())
+    return {spec: printable(short if uses[short] == 1 else spec) for spec, short in shortened.items()}
 
 
 class Names:
     """The shortest names that keep the rows of one leaderboard apart."""
 
     def __init__(self, rows: list[Row]) -> None:
-        specs = {row[key] for row in rows for key in ("tracker", "embedder") if row.get(key)}
-        uses = Counter(_FOLDERS.sub("", spec) for spec in specs)
-        self._short = {spec: _FOLDERS.sub("", spec) for spec in specs if uses[_FOLDERS.sub("", spec)] == 1}
+        self._short = short_specs({spec for row in rows for spec in (row.tracker, row.embedder) if spec})
+
+        def varies(detail: Callable[[Row], Hashable], among: Callable[[Row], Hashable]) -> bool:
+            pairs = {(among(row), detail(row)) for row in rows}
+            return len(pairs) > len({alike for alike, _ in pairs})
+
         # A detail is named only where rows would be confused without it.
-        self._details = [key for key, others in _DETAILS.items() if _varies(rows, key, others)]
-        if _varies(rows, "detections", ("data", "stride", "degradation", "protocol")) and _varies(rows, "source", ()):
-            self._details = list(dict.fromkeys([*self._details, "source"]))
+        self._protocol = len({row.protocol for row in rows}) > 1
+        self._filter = varies(lambda row: row.public_filter, lambda row: row.protocol)
+        other_detections = varies(lambda row: row.detections, lambda row: (table_of(row), row.protocol))
+        twice = varies(lambda row: row.source, lambda row: row.identity)
+        self._source = twice or (other_detections and len({row.source for row in rows}) > 1)
+        self._detections = varies(lambda row: row.detections, lambda row: (table_of(row), row.protocol, row.source))
+
+    def spec(self, spec: str) -> str:
+        return self._short.get(spec) or printable(spec)
 
     def tracker(self, row: Row) -> str:
         """The tracker, with whatever else was chosen for it."""
-        details = [row.get("cost"), row.get("post"), "tuned" if row.get("tuned") else None]
-        details += [row.get(key) for key in self._details]
-        name, suffix = row.get("tracker") or "results", ", ".join(map(str, filter(None, details)))
-        return printable(self._short.get(name, name) + (f" ({suffix})" if suffix else ""))
+        details = [
+            row.cost,
+            row.post,
+            row.tuned and "tuned",
+            self._protocol and row.protocol,
+            self._filter and row.public_filter,
+            self._source and row.source,
+            self._detections and row.detections and f"detections {row.detections[:6]}",
+        ]
+        suffix = printable(", ".join(str(detail) for detail in details if detail))
+        return self.spec(row.tracker or "results") + (f" ({suffix})" if suffix else "")
 
     def embedder(self, row: Row) -> str:
-        name = row.get("embedder") or ""
-        return CONTROLS[row["control"]] if row.get("control") else printable(self._short.get(name, name))
+        return CONTROLS[row.control] if row.control else self.spec(row.embedder or "")
 
     def method(self, row: Row) -> str:
         return " + ".join(filter(None, (self.tracker(row), self.embedder(row))))
 
 
-def _varies(rows: list[Row], key: str, others: tuple[str, ...]) -> bool:
-    """Whether rows that agree in `others` differ in `key`."""
-    alike = [tuple(row.get(other) for other in others) for row in rows]
-    return len(set(zip(alike, (row.get(key) for row in rows), strict=True))) > len(set(alike))
+def missing_parts(row: Row) -> list[str]:
+    """The parts of its tracker that did not run. A control's name already says what stands in for re-id."""
+    inputs = [name for name in row.ran_without or () if not (row.control and name == "embeddings")]
+    return [printable(TRACKER_PARTS.get(name, name)) for name in inputs]
 
 
 def marks(row: Row) -> list[str]:
     """What a reader must know about a row before quoting it."""
     found = {
-        "control": row.get("control"),
-        "failed": row.get("error"),
-        "offline": row.get("offline"),
-        "adapted": row.get("adapted"),
-        "same tracks": row.get("same_tracks_as"),
+        "control": row.control,
+        "not scored" if row.tracks else "failed": row.error,
+        "offline": row.offline,
+        "adapted": row.adapted,
+        **{f"no {part}": True for part in missing_parts(row)},
+        "not TrackEval": row.is_scored and row.counted_by != TRACKEVAL,
+        "same tracks": row.same_tracks_as,
     }
     return [mark for mark, applies in found.items() if applies]

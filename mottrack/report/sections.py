@@ -1,95 +1,129 @@
 """A leaderboard's rows, divided by the data and conditions that they were scored under."""
 
-import re
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
-from mottrack.report.rows import Row, is_scored, printable
+from mottrack.records import COMBINED, DETECTION_AVERAGED, Group, Row
+from mottrack.report.rows import Names, printable, table_of
 
-COMBINED = ("detection-averaged", "class-averaged")
+MOST_CLASSES = 30  # that get charts and a view of their own, where another section combines them all
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Section:
-    """One table: the rows of one class under one condition.
+    """One table: the rows of one class on one data set under one condition.
 
     Attributes:
-        condition: Equal for the sections that differ only in class.
-        setting: The condition in words; empty if the leaderboard has only one.
+        setting: Equal for the sections that differ only in class.
+        setting_words: What tells the setting from the leaderboard's others, by ``data`` and the condition's fields.
         rankings: Rows that were ranked together, best first. Unlike protocols or detections make several.
     """
 
-    condition: tuple[Any, ...]
-    setting: str
+    setting: Group
+    setting_words: dict[str, str]
     class_name: str
     rankings: list[list[Row]]
 
-    @property
+    @cached_property
     def rows(self) -> list[Row]:
         return [row for ranking in self.rankings for row in ranking]
 
-    @property
+    @cached_property
     def scored(self) -> list[Row]:
-        return list(filter(is_scored, self.rows))
+        return [row for row in self.rows if row.is_scored]
+
+    @property
+    def is_combined(self) -> bool:
+        return self.class_name in COMBINED
 
     @property
     def title(self) -> str:
-        name = f"all classes, {self.class_name}" if self.class_name in COMBINED else self.class_name
-        return printable(" · ".join(filter(None, (name, self.setting))))
+        return self.title_without(None)
 
-    def title_without(self, axis: str) -> str:
+    def title_without(self, axis: str | None) -> str:
         """The title of a curve, which runs through every level of `axis`."""
-        parts = (re.sub(rf"\b{axis}(=[^, ]+,? ?| .*)", "", part).strip(", ") for part in self.title.split(" · "))
-        return " · ".join(filter(None, parts))
+        name = f"all classes, {self.class_name}" if self.is_combined else self.class_name
+        words = [name, *(words for part, words in self.setting_words.items() if part != axis)]
+        return printable(" · ".join(filter(None, words)))
 
 
-def condition_of(row: Row) -> tuple[Any, ...]:
-    return row.get("data"), row.get("stride") or 1, row.get("degradation"), tuple(sorted(row.get("sequences") or ()))
+class Contents:
+    """What every format shows: ranked rows in sections, their names, and what the run's record adds to them."""
+
+    def __init__(self, rows: list[Row], run: dict[str, Any]) -> None:
+        self.rows, self.run, self.names = rows, run, Names(rows)
+        self._settings = _split(rows)
+        self.sections = [section for sections in self._settings.values() for section in sections]
+
+    @property
+    def headlines(self) -> list[Section]:
+        """The sections to speak of: where classes are combined, that one stands for them all."""
+        found = []
+        for sections in self._settings.values():
+            found += sections[:1] if sections[0].class_name == DETECTION_AVERAGED else sections
+        return found
+
+    @cached_property
+    def charted(self) -> list[Section]:
+        """All sections but those of the rarest classes, where there are very many."""
+        rare: set[Section] = set()
+        for first, *_ in self._settings.values():
+            rare.update(sorted(self.classes_in(first), key=_true_boxes, reverse=True)[MOST_CLASSES:])
+        return [section for section in self.sections if section not in rare]
+
+    def classes_in(self, section: Section) -> list[Section]:
+        """The single classes that `section` combines, if it does."""
+        return [one for one in self._settings[section.setting] if not one.is_combined] if section.is_combined else []
+
+    def run_of(self, row: Row) -> dict[str, Any]:
+        """The record of the run that made `row`. A merged leaderboard holds several."""
+        return next((run for run in self.run.get("runs", ()) if run.get("name") == row.source), self.run)
+
+    def milliseconds(self, row: Row, section: Section) -> float | None:
+        """The time per frame. Detection counts only where the rows differ in it, and a control has no real time."""
+        seconds = self.run.get("seconds", {}).get(row.id, {})
+        stages = ["embed", "camera", "track", "post"]
+        if len({ranking[0].detections for ranking in section.rankings}) > 1:
+            stages.append("detect")
+        total = sum(seconds.get(stage) or 0 for stage in stages)
+        return 1000 * total / seconds["frames"] if total and seconds.get("frames") and not row.control else None
 
 
-def split_sections(rows: list[Row]) -> list[Section]:
-    """Sections of ranked rows, by condition. Within one, the combined classes come first."""
+def _true_boxes(section: Section) -> int:
+    return max(((row.TP or 0) + (row.FN or 0) for row in section.rows), default=0)
+
+
+def _split(rows: list[Row]) -> dict[Group, list[Section]]:
+    """The sections of each setting, the combined classes first."""
     rankings = defaultdict(list)
     for row in rows:
-        rankings[row["ranking"]].append(row)
-    grouped: dict[tuple[Any, ...], dict[str, list[list[Row]]]] = defaultdict(lambda: defaultdict(list))
-    for ranking in sorted(rankings.values(), key=lambda ranking: not is_scored(ranking[0])):
-        condition = condition_of(ranking[0])
-        if not is_scored(ranking[0]):  # such rows list no sequences
-            condition = next((known for known in grouped if known[:3] == condition[:3]), condition)
-        grouped[condition][ranking[0].get("class") or ""].append(ranking)
-    settings = _describe([next(iter(classes.values()))[0][0] for classes in grouped.values()])
-    order = {name: index for index, name in enumerate(COMBINED)}
-    return [
-        Section(condition, setting, name, sorted(classes[name], key=lambda ranking: bool(ranking[0].get("offline"))))
-        for (condition, classes), setting in zip(grouped.items(), settings, strict=True)
-        for name in sorted(classes, key=lambda name: order.get(name, len(order)))
-    ]
+        rankings[row.ranking].append(row)
+    tables: dict[Group, dict[str, list[list[Row]]]] = defaultdict(lambda: defaultdict(list))
+    for ranking in sorted(rankings.values(), key=lambda ranking: (not ranking[0].is_scored, ranking[0].offline)):
+        tables[table_of(ranking[0])._replace(class_name=None)][ranking[0].class_name or ""].append(ranking)
+    examples = [next(iter(classes.values()))[0][0] for classes in tables.values()]
+    return {
+        setting: [
+            Section(setting, words, name, classes[name])
+            for name in sorted(classes, key=lambda name: COMBINED.index(name) if name in COMBINED else len(COMBINED))
+        ]
+        for (setting, classes), words in zip(tables.items(), _describe(examples), strict=True)
+    }
 
 
-def headline_sections(sections: list[Section]) -> list[Section]:
-    """The sections to speak of: where classes are combined, that one stands for them all."""
-    combined = {section.condition for section in sections if section.class_name == COMBINED[0]}
-    return [section for section in sections if section.condition not in combined or section.class_name == COMBINED[0]]
-
-
-def class_sections(section: Section, sections: list[Section]) -> list[Section]:
-    """The single classes under the same condition as `section`."""
-    return [other for other in sections if other.condition == section.condition and other.class_name not in COMBINED]
-
-
-def _describe(rows: list[Row]) -> list[str]:
-    """Words for each condition, given one row of each."""
-    strided = any((row.get("stride") or 1) > 1 for row in rows)
-    settings = []
+def _describe(rows: list[Row]) -> list[dict[str, str]]:
+    """Words for each setting, given one row of each."""
+    strided = any(row.stride > 1 for row in rows)
+    several_data = len({row.condition for row in rows}) < len(rows)
+    described = []
     for row in rows:
-        rate = f" ({row['fps']:.3g} fps)" if row.get("fps") else ""
-        stride = f"stride {row.get('stride') or 1}{rate}" if strided else None
-        settings.append(" · ".join(filter(None, (stride, row.get("degradation")))))
-    if len(set(settings)) == len(settings):
-        return settings
-    return [
-        " · ".join(filter(None, (f"data of {row.get('source') or row.get('tracker')}", setting)))
-        for row, setting in zip(rows, settings, strict=True)
-    ]
+        words = {
+            "data": several_data and (row.get("dataset") or f"data of {row.source or row.tracker}"),
+            "stride": strided and f"stride {row.stride}" + (f" ({row.fps:.3g} fps)" if row.fps else ""),
+            "dropout": row.dropout and f"dropout={row.dropout:g}",
+            "jitter": row.jitter and f"jitter={row.jitter:g}",
+        }
+        described.append({part: str(text) for part, text in words.items() if text})
+    return described

@@ -1,88 +1,149 @@
 """A section as cells of plain text, which each format then escapes in its own way."""
 
+import math
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Generic, TypeVar
 
-from mottrack.report.rows import Names, Row, marks, printable
-from mottrack.report.sections import Section
+from mottrack.records import Interval, Row
+from mottrack.report.rows import marks, printable
+from mottrack.report.sections import Contents, Section
+
+Item = TypeVar("Item")  # what one line of a table shows
 
 SCORES = ("HOTA", "DetA", "AssA", "MOTA", "IDF1", "sMOTSA", "MOTSA", "MOTSP")
 ERRORS = ("IDSW", "IDSW_devkit", "FP", "FN")
 MISSING = "-"
 
+# Every heading, mark and control that a reader may not know.
+TERMS = {
+    "Rank": "shared (=) by rows that this data cannot tell apart",
+    "HOTA": "the overall score, 0 to 100, for finding objects and keeping their ids",
+    "Estimate": "0 to 100, made without labels; it orders the rows and is not HOTA",
+    "95% interval": "where the score would likely fall on more data like this",
+    "vs leader": "the gap in HOTA to the best row, with its margin of chance",
+    "ms/frame": "measured milliseconds, without detection where all rows share it",
+    "DetA": "the part of HOTA for finding objects",
+    "AssA": "the part of HOTA for keeping their ids",
+    "MOTA": "100 less the misses, false boxes and switches per 100 true boxes",
+    "IDF1": "the percentage of boxes with the right id",
+    "sMOTSA": "MOTSA, with each mask counted by its overlap",
+    "MOTSA": "MOTA for masks",
+    "MOTSP": "the mean overlap of matched masks",
+    "IDSW": "switches, where an object gets another id",
+    "IDSW_devkit": "switches as KITTI's own kit counts them",
+    "FP": "false boxes, which match no object",
+    "FN": "misses, where an object has no box",
+    "Headroom %": "the embedder's share of what true identities add to no appearance",
+    "control": "a reference, never ranked",
+    "no appearance": "the same tracker on motion and overlap alone",
+    "random vectors": "an embedder that knows nothing",
+    "true identities": "an embedder that is told the labels",
+    "offline": "it also looks at later frames",
+    "adapted": "some of its weights learned from this footage",
+    "no re-id": "the tracker can match by appearance, and had no embedder",
+    "no camera motion": "the tracker can correct for the camera's motion, and was not given it",
+    "not TrackEval": "counted by mottrack's own code",
+    "same tracks": "its result files equal those of a row above",
+    "detection-averaged": "all classes together, each box counting alike",
+    "class-averaged": "the mean of the classes' scores",
+    "stride": "the tracker sees every Nth frame",
+    "dropout": "this share of the detections is removed",
+    "jitter": "each side of a box moves at random, by about this share of its size",
+}
+
 
 @dataclass(frozen=True)
-class Column:
-    """`value` is what a row sorts by, and `text` what it shows. A column whose values are all empty is left out."""
+class Column(Generic[Item]):
+    """`value` is what a line sorts by, and `text` what it shows. A column whose values are all empty is left out."""
 
     title: str
-    value: Callable[[Row], Any]
-    text: Callable[[Row], str]
+    value: Callable[[Item], Any]
+    text: Callable[[Item], str]
     numeric: bool = True
 
 
 @dataclass(frozen=True)
-class Table:
+class Table(Generic[Item]):
     title: str
-    columns: list[Column]
-    blocks: list[list[Row]]  # a rule goes between them
+    columns: list[Column[Item]]
+    blocks: list[list[Item]]  # a rule goes between them
 
 
 def number(value: float | None, style: str = "z.1f") -> str:
     return MISSING if value is None else format(value, style)
 
 
-def interval_text(interval: list[float] | None, style: str = "z.1f") -> str:
-    return f"[{interval[0]:{style}}, {interval[1]:{style}}]" if interval else MISSING
+def bound(value: float, sign: str = "") -> str:
+    """One decimal, or as many as show on which side of zero it lies, since that decides what is chance."""
+    decimals = math.ceil(-math.log10(abs(value))) if 1e-9 < abs(value) < 0.05 else 1
+    return f"{value:{sign}z.{decimals}f}"
 
 
-def text_column(title: str, text: Callable[[Row], str]) -> Column:
+def interval_text(interval: Interval | None, sign: str = "") -> str:
+    return f"[{bound(interval[0], sign)}, {bound(interval[1], sign)}]" if interval else MISSING
+
+
+def duration(milliseconds: float | None) -> str:
+    """At least two significant digits."""
+    return number(milliseconds, f".{max(0, 1 - math.floor(math.log10(milliseconds or 1)))}f")
+
+
+def text_column(title: str, text: Callable[[Item], str]) -> Column[Item]:
     return Column(title, text, text, numeric=False)
 
 
-def number_column(title: str, value: Callable[[Row], Any], style: str = "z.1f") -> Column:
-    return Column(title, value, lambda row: number(value(row), style))
+def number_column(title: str, value: Callable[[Item], Any], style: str = "z.1f") -> Column[Item]:
+    return Column(title, value, lambda item: number(value(item), style))
 
 
-def field(key: str) -> Callable[[Row], Any]:
-    return lambda row: row.get(key)
+def key_column(key: str, style: str = "z.1f", title: str | None = None) -> Column[Row]:
+    return number_column(title or key, lambda row: row.get(key), style)
 
 
-def leaderboard_table(section: Section, names: Names) -> Table:
-    ranks = Counter((row["ranking"], row["rank"]) for row in section.rows)
-    contested = len(section.scored) > 1
+def filled(columns: list[Column[Item]], items: list[Item]) -> list[Column[Item]]:
+    return [column for column in columns if any(column.value(item) not in (None, "") for item in items)]
+
+
+def leaderboard_table(section: Section, contents: Contents) -> Table[Row]:
+    ranks = Counter((row.ranking, row.rank) for row in section.rows)
+    contested = len(section.rows) > 1
 
     def rank(row: Row) -> str:
-        return MISSING if row["rank"] is None else f"{row['rank']}{'=' * (ranks[row['ranking'], row['rank']] > 1)}"
+        return MISSING if row.rank is None else f"{row.rank}{'=' * (ranks[row.ranking, row.rank] > 1)}"
 
     def behind(row: Row) -> str:
-        difference, interval = row["HOTA_difference"], row["HOTA_difference_interval"]
+        difference, interval = row.HOTA_difference, row.HOTA_difference_interval
         if difference is None or any(row is ranking[0] for ranking in section.rankings):
             return MISSING
         return f"{difference:+z.1f}" + (f" ±{interval[1] - difference:.1f}" if interval else "")
 
-    columns = [
-        Column("Rank", lambda row: row["rank"] if contested else None, rank),
-        text_column("Tracker", names.tracker),
-        text_column("Embedder", names.embedder),
-        number_column("HOTA", field("HOTA")),
-        Column("95% interval", field("HOTA_interval"), lambda row: interval_text(row["HOTA_interval"])),
-        Column("vs leader", lambda row: row["HOTA_difference"] if contested else None, behind),
-        *(number_column(key, field(key)) for key in SCORES[1:]),
-        *(number_column(key, field(key), ".0f") for key in ERRORS),
-        number_column("Headroom %", field("headroom_share"), "z.0f"),
+    def milliseconds(row: Row) -> float | None:
+        return contents.milliseconds(row, section)
+
+    columns: list[Column[Row]] = [
+        Column("Rank", lambda row: row.rank if contested else None, rank),
+        text_column("Tracker", contents.names.tracker),
+        text_column("Embedder", contents.names.embedder),
+        key_column("HOTA"),
+        key_column("estimate", title="Estimate"),
+        Column("95% interval", lambda row: row.HOTA_interval, lambda row: interval_text(row.HOTA_interval)),
+        Column("vs leader", lambda row: row.HOTA_difference if len(section.scored) > 1 else None, behind),
+        Column("ms/frame", milliseconds, lambda row: duration(milliseconds(row))),
+        *(key_column(key) for key in SCORES[1:]),
+        *(key_column(key, ".0f") for key in ERRORS),
+        key_column("headroom_share", "z.0f", "Headroom %"),
         text_column("Note", lambda row: ", ".join(marks(row))),
     ]
     if not section.scored:
-        columns.append(text_column("Tracks", lambda row: printable(row.get("tracks") or "")))
+        columns.append(text_column("Tracks", lambda row: printable(row.tracks or "")))
     return Table(section.title, filled(columns, section.rows), section.rankings)
 
 
-def leaderboard_tables(sections: list[Section], names: Names) -> list[Table]:
+def leaderboard_tables(sections: list[Section], contents: Contents) -> list[Table[Row]]:
     """One table per section; or, where a single method was scored, one table with a row per section."""
-    tables = [leaderboard_table(section, names) for section in sections]
+    tables = [leaderboard_table(section, contents) for section in sections]
     if len(sections) < 2 or any(len(section.rows) > 1 for section in sections):
         return tables
     titles = {id(section.rows[0]): section.title for section in sections}
@@ -91,33 +152,51 @@ def leaderboard_tables(sections: list[Section], names: Names) -> list[Table]:
     return [Table("", [text_column("Scored on", lambda row: titles[id(row)]), *widest], [rows])]
 
 
-def class_columns(classes: list[Section], names: Names, metric: str = "HOTA") -> list[Column]:
-    """For rows of one section, the same method's score in each of `classes`."""
+def class_columns(classes: list[Section]) -> list[Column[Row]]:
+    """For rows that combine `classes`, the same method's HOTA in each."""
 
-    def column(section: Section) -> Column:
-        scores = {(row.get("tracks"), names.method(row)): row.get(metric) for row in section.rows}
-        return number_column(
-            printable(section.class_name), lambda row: scores.get((row.get("tracks"), names.method(row)))
-        )
+    def column(section: Section) -> Column[Row]:
+        scores = {(row.tracks, row.method): row.HOTA for row in section.rows}
+        return number_column(printable(section.class_name), lambda row: scores.get((row.tracks, row.method)))
 
     return [column(section) for section in classes]
 
 
-def sequence_columns(section: Section, metric: str = "HOTA") -> list[Column]:
-    def column(name: str) -> Column:
-        return number_column(printable(name), lambda row: row["sequences"].get(name, {}).get(metric))
+def sequence_columns(section: Section) -> list[Column[Row]]:
+    def column(name: str) -> Column[Row]:
+        return number_column(printable(name), lambda row: row.sequences.get(name, {}).get("HOTA"))
 
-    return [column(name) for name in dict.fromkeys(name for row in section.scored for name in row.get("sequences", ()))]
-
-
-def filled(columns: list[Column], rows: list[Row]) -> list[Column]:
-    return [column for column in columns if any(column.value(row) not in (None, "") for row in rows)]
+    return [column(name) for name in dict.fromkeys(name for row in section.scored for name in row.sequences)]
 
 
-def best_rows(column: Column, block: list[Row]) -> set[int]:
+def control_columns() -> list[Column[Row]]:
+    """An embedder's differences from the controls."""
+
+    def column(title: str, key: str) -> Column[Row]:
+        def text(row: Row) -> str:
+            interval = row[f"{key}_interval"]
+            return number(row[key], "+z.1f") + (f" {interval_text(interval, '+')}" if interval else "")
+
+        return Column(title, lambda row: row[key], text)
+
+    titles = {"over_none": "Over no appearance", "over_random": "Over random vectors", "headroom": "Headroom"}
+    return [*(column(title, key) for key, title in titles.items()), key_column("headroom_share", "z.0f", "Headroom %")]
+
+
+def best_rows(column: Column[Row], block: list[Row]) -> set[int]:
     """The `id` of the rows with the best score of their ranking in this column. Controls do not compete."""
-    values = {id(row): column.value(row) for row in block if row["rank"] and column.value(row) is not None}
-    if column.title not in SCORES + ERRORS or len(values) < 2:
+    if column.title not in SCORES + ERRORS:
         return set()
-    best = (min if column.title in ERRORS else max)(values.values())
-    return {key for key, value in values.items() if value == best}
+    values = {id(row): column.value(row) for row in block if row.rank and column.value(row) is not None}
+    best = (min if column.title in ERRORS else max)(values.values(), default=None)
+    return {key for key, value in values.items() if value == best and len(values) > 1}
+
+
+def terms_in(columns: list[Column[Row]], sections: list[Section], contents: Contents) -> dict[str, str]:
+    """The meaning of each term that these columns show of these sections."""
+    used = {column.title for column in columns}
+    for section in sections:
+        used.update([section.class_name] if section.is_combined else [], section.setting_words)
+        used.update(contents.names.embedder(row) for row in section.rows if row.control)
+        used.update(mark for row in section.rows for mark in marks(row) if "Note" in used)
+    return {term: meaning for term, meaning in TERMS.items() if term in used}

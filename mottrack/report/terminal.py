@@ -9,78 +9,100 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from mottrack.report.findings import findings
-from mottrack.report.rows import Names
-from mottrack.report.sections import COMBINED, Section, class_sections, headline_sections
-from mottrack.report.tables import Column, Table, class_columns, leaderboard_table, leaderboard_tables
+from mottrack.records import Row
+from mottrack.report.findings import Findings, find, notes, worded
+from mottrack.report.sections import Contents
+from mottrack.report.tables import Column, Item, Table, class_columns, leaderboard_table, leaderboard_tables, terms_in
 
-# In a narrow terminal columns give way in this order, so that no number is ever cut. The files have them all.
+WIDTH = 100  # of sentences everywhere, and of tables in a pipe or a log
+
+# Columns give way in this order, so that no number is ever cut. The files have them all.
 _DISPENSABLE = (
-    "MOTSP",
-    "IDSW_devkit",
-    "FN",
-    "FP",
-    "DetA",
-    "Note",
-    "AssA",
-    "Headroom %",
-    "95% interval",
-    "MOTA",
-    "IDSW",
-    "IDF1",
-    "vs leader",
-)
-_FOLDED_WIDTH = 16
+    "MOTSP", "IDSW_devkit", "Headroom %", "FN", "FP", "DetA", "95% interval", "AssA", "MOTA", "IDF1", "IDSW", "Note",
+    "ms/frame", "vs leader",
+)  # fmt: skip
+_FOLDED_WIDTH = 24  # names are folded to this before any column gives way
+_MOST_CLASS_COLUMNS = 8
 
 
 def report_console(**options: Any) -> Console:
     console = Console(**options)
     if not console.is_terminal and not console.is_jupyter:
-        console.width = 10_000  # a pipe or a log has no width to fit
+        console.width = WIDTH
     return console
 
 
-def print_leaderboard(sections: list[Section], names: Names, notes: list[str], console: Console | None = None) -> None:
-    console = console or report_console()
-    if all(len(section.rows) == 1 for section in sections):
-        for table in leaderboard_tables(sections, names):
-            print_table(table, [], console)
-        for section in headline_sections(sections):
-            for sentence in findings(section, names)[1:]:  # the first only repeats the row
-                console.print(Text(f"{section.title}: {sentence}"))
+def print_leaderboard(contents: Contents, console: Console) -> None:
+    shown: list[Column[Row]] = []
+    if all(len(section.rows) == 1 for section in contents.sections):  # there is nothing to choose between
+        for table in leaderboard_tables(contents.sections, contents):
+            shown += print_table(table, console)
+        for section in contents.headlines:
+            for sentence in worded(find(section, contents).details, contents.names):
+                print_text(f"{section.title}: {sentence}", console)
+        console.print()
     else:
-        for section in headline_sections(sections):
-            classes = class_sections(section, sections) if section.class_name in COMBINED else []
-            extra = [replace(column, title=f"HOTA {column.title}") for column in class_columns(classes, names)]
-            print_table(leaderboard_table(section, names), extra, console)
-            for index, sentence in enumerate(findings(section, names)):
-                console.print(Text(sentence, "" if index else "bold"))
+        for section in contents.headlines:
+            findings, classes = find(section, contents), contents.classes_in(section)
+            _print_summary(findings, section.title, contents, console)
+            by_class = class_columns(classes) if len(classes) <= _MOST_CLASS_COLUMNS else []
+            extra = [replace(column, title=f"HOTA {column.title}") for column in by_class]
+            shown += print_table(replace(leaderboard_table(section, contents), title=""), console, extra)
+            for sentence in worded(findings.details, contents.names):
+                print_text(sentence, console)
             console.print()
-    for note in notes:
-        console.print(Text(note, "dim"))
+    for term, meaning in terms_in(shown, contents.headlines, contents).items():
+        print_text(f"{term}: {meaning}", console, "dim")
+    console.print()
+    for note in notes(contents):
+        print_text(note, console, "dim")
 
 
-def print_table(table: Table, extra: list[Column], console: Console) -> None:
-    rows, columns = [row for block in table.blocks for row in block], [*table.columns, *extra]
-    widths = {column: max(map(cell_len, [*column.title.split(), *map(column.text, rows)])) for column in columns}
-    spare = [*extra[::-1], *(column for title in _DISPENSABLE for column in table.columns if column.title == title)]
+def _print_summary(findings: Findings, title: str, contents: Contents, console: Console) -> None:
+    print_text(" · ".join(filter(None, [*worded([findings.scope], contents.names), title])), console, "underline")
+    for index, sentence in enumerate(worded(findings.summary, contents.names)):
+        print_text(sentence, console, "" if index else "bold")
+    for usage in findings.usages[:1]:
+        for line in usage.command.splitlines():
+            console.print(Text(f"  {line}", "cyan"), soft_wrap=True)  # a break inside a line would spoil the command
+    console.print()
+
+
+def print_text(text: str, console: Console, style: str = "") -> None:
+    for line in Text(text, style).wrap(console, min(WIDTH, console.width)):
+        line.rstrip()
+        console.print(line)
+
+
+def print_table(table: Table[Item], console: Console, extra: list[Column[Item]] | None = None) -> list[Column[Item]]:
+    """Returns the columns that fitted. Those in `extra` come last and give way first."""
+    items, columns = [item for block in table.blocks for item in block], [*table.columns, *(extra or ())]
+    widths = {column: max(map(cell_len, [*column.title.split(), *map(column.text, items)])) for column in columns}
+    spare = columns[len(table.columns) :][::-1]
+    spare += [column for title in _DISPENSABLE for column in table.columns if column.title == title]
 
     def least_width() -> int:
         return sum(2 + (widths[column] if column.numeric else min(widths[column], _FOLDED_WIDTH)) for column in columns)
 
-    while spare and least_width() > console.width:
+    while spare and least_width() - 2 > console.width:
         columns.remove(spare.pop(0))
     shown = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for column in columns:
         if column.numeric:
-            shown.add_column(Text(column.title), justify="right", width=widths[column] if console.is_terminal else None)
+            shown.add_column(Text(column.title), justify="right", width=widths[column])
         else:
             shown.add_column(Text(column.title), overflow="fold")
     for block in table.blocks:
-        for row in block:
-            style = "dim italic" if row.get("control") else "red" if row.get("error") else ""
-            shown.add_row(*(Text(column.text(row)) for column in columns), style=style)
+        for item in block:
+            shown.add_row(*(Text(column.text(item)) for column in columns), style=_style(item))
         shown.add_section()
     if table.title:
-        console.print(Text(table.title, "bold underline"))
+        print_text(table.title, console, "bold underline")
     console.print(shown)
+    return columns
+
+
+def _style(item: object) -> str:
+    if not isinstance(item, Row):
+        return ""
+    return "dim italic" if item.control else "red" if item.error else ""

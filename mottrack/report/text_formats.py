@@ -5,7 +5,7 @@ import io
 import re
 from typing import Any
 
-from mottrack.report.rows import Row
+from mottrack.records import Row
 from mottrack.report.tables import Table, best_rows
 
 _MARKDOWN_ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
@@ -28,7 +28,7 @@ def markdown_text(text: str) -> str:
     return re.sub("[<>&]", lambda found: _MARKDOWN_ENTITIES[found[0]], text)
 
 
-def markdown_table(table: Table) -> str:
+def markdown_table(table: Table[Any]) -> str:
     lines = [[markdown_text(column.title) for column in table.columns]]
     lines.append(["--:" if column.numeric else ":--" for column in table.columns])
     for row in (row for block in table.blocks for row in block):
@@ -46,7 +46,7 @@ def latex_text(text: str) -> str:
     return "".join(_LATEX.get(char, char) for char in text)
 
 
-def latex_table(table: Table, caption: str) -> str:
+def latex_table(table: Table[Row], caption: str) -> str:
     """A booktabs table, with the best score of each ranking in bold."""
     alignment = "".join("r" if column.numeric else "l" for column in table.columns)
     lines = [
@@ -82,6 +82,10 @@ def flat_rows(rows: list[Row]) -> list[dict[str, Any]]:
                 cells[f"{stem}_low"], cells[f"{stem}_high"] = value or (None, None)
             elif key == "tuned":
                 cells[key] = value and value["spec"]
+            elif key == "ran_without":
+                cells[key] = " ".join(value or ()) or None
+            elif key == "adapted_components":
+                cells[key] = " ".join(f"{one['kind']}={one['spec']}" for one in value or ()) or None
             elif not isinstance(value, dict | list):
                 cells[key] = value
         flat.append(cells)

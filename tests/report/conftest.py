@@ -38,6 +38,15 @@ def make_board():
 
 
 @pytest.fixture(scope="session")
+def with_controls():
+    def rows(none, identity, tracker="t", **fields):
+        levels = {"none": none, "random": 8, "identity": identity}
+        return [scored(tracker, f"control:{name}", broken, control=name, **fields) for name, broken in levels.items()]
+
+    return rows
+
+
+@pytest.fixture(scope="session")
 def hostile_names():
     return ["<script>window.ran=1</script>", "=cmd", "a_b&c|d", "<b>%{x}$y$\\input{z}", "[red]\x1b[2J*`"]
 
@@ -56,6 +65,7 @@ def hostile_board(make_board, hostile_names):
     ]
     seconds = {row["id"]: {"track": 1 + row["IDSW"], "frames": 30} for row in rows}
     board = make_board(*rows, components=components, seconds=seconds, command=hostile_names[0], notes=hostile_names)
+    # The card is as the first release wrote them.
     moments = [{"frame": 3, "id": 1}, {"frame": 4, "id": 101}]
     card = {"sequence": hostile_names[0], "class": hostile_names[0], "object": 0, "moments": moments}
     board.gallery = [card | {"made_by": rows[1]["tracks"], "avoided_by": [rows[0]["tracks"]]}]

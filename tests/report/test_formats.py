@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import subprocess
+from copy import deepcopy
 from html import unescape
 from xml.etree import ElementTree
 
@@ -14,6 +15,7 @@ from rich.console import Console
 from mottrack.errors import InputError
 from mottrack.report.leaderboard import Leaderboard
 from mottrack.report.rows import printable
+from mottrack.report.tables import duration, interval_text
 
 
 def cells(html):
@@ -54,8 +56,9 @@ def test_latex_compiles(hostile_board, tmp_path):
 
 
 def test_names_stay_text_in_the_terminal(hostile_board, hostile_names):
-    assert all(printable(name) in str(hostile_board) for name in hostile_names)
-    assert "\x1b" not in str(hostile_board)
+    text = str(hostile_board)
+    assert all(printable(name) in text for name in hostile_names)
+    assert "\x1b" not in text
 
 
 def test_names_stay_text_in_figures(hostile_board, hostile_names, tmp_path):
@@ -80,7 +83,7 @@ def test_a_narrow_terminal_cuts_no_number(make_board, make_row, width):
     console = Console(file=io.StringIO(), force_terminal=True, color_system=None, width=width)
     board.print(console)
     text = console.file.getvalue()
-    assert "…" not in text and "far" not in text
+    assert "…" not in text and "far" not in text and "Use tracker" in text
     assert f"{board[1]['HOTA']:.1f}" in text and max(map(len, text.splitlines())) <= width
 
 
@@ -113,3 +116,56 @@ def test_dataframe(hostile_board):
     frame = hostile_board.to_dataframe()
     assert frame["HOTA"].tolist() == [row["HOTA"] for row in hostile_board]
     assert frame["tracker"][1] == "=cmd"
+
+
+def test_a_pipe_gets_100_columns_that_open_with_the_advice(make_board, make_row, with_controls):
+    long = "osnet:variant=x0_25,weights=" + "w" * 40 + ".pth"
+    rows = [make_row("t", long, detections="d"), make_row("t", "e", 7, detections="d")]
+    seconds = {row["id"]: {"track": 1, "frames": 10} for row in rows}
+    board = make_board(*rows, *with_controls(8, 0, detections="d"), seconds=seconds, components=[])
+    lines = str(board).splitlines()
+    assert max(map(len, lines)) <= 100 and lines[1].startswith("Use t + osnet")
+    (heading,) = (line for line in lines if line.startswith("Rank "))
+    for term in ("HOTA", "vs leader", "ms/frame"):
+        assert term in heading and any(line.startswith(f"{term}: ") for line in lines)
+
+
+def test_times_and_paths_stay_out_of_the_files_that_must_repeat(make_board, make_row):
+    def board(seconds, data):
+        rows = [make_row("slow"), make_row("quick", broken=1)]
+        times = {row["id"]: {"track": seconds / (1 + index), "frames": 6} for index, row in enumerate(rows)}
+        return make_board(*rows, seconds=times, experiment={"data": data}, components=[])
+
+    one, other = board(1, "here"), board(2, "/moved/there")
+    for render in (Leaderboard.to_json, Leaderboard.to_csv, Leaderboard.to_markdown, Leaderboard.to_latex):
+        assert render(one) == render(other)
+    assert "ms/frame" in str(one) and "ms/frame" in one.to_html() and "moved/there" in str(other)
+
+
+def test_an_interval_shows_on_which_side_of_zero_it_ends():
+    assert interval_text([-0.001, 6.9], "+") == "[-0.001, +6.9]"
+    assert interval_text([0.04, 0.06]) == "[0.04, 0.1]" and interval_text([-1e-15, 0.0]) == "[0.0, 0.0]"
+    assert [duration(time) for time in (0.0123, 6.54, 130.2, None)] == ["0.012", "6.5", "130", "-"]
+
+
+def test_csv_says_what_did_not_run_and_what_learned(make_board, make_row):
+    learner = [{"kind": "tracker", "spec": "t"}]
+    board = make_board(make_row("t", ran_without=["embeddings", "warp"], adapted_components=learner))
+    (row,) = csv.DictReader(io.StringIO(board.to_csv()))
+    assert (row["ran_without"], row["adapted_components"]) == ("embeddings warp", "tracker=t")
+
+
+def test_the_outputs_grow_no_faster_than_the_classes(make_row):
+    def sizes(count):
+        models = [make_row(name, broken=broken, data="d") for name, broken in (("a", 0), ("b", 7))]
+        rows = [
+            deepcopy(row) | {"class": name, "ranking": ranking, "rank": rank, "HOTA_difference": 1.0 - rank}
+            for ranking, name in enumerate(["detection-averaged", *(f"class{index}" for index in range(count))])
+            for rank, row in enumerate(models, 1)
+        ]
+        board = Leaderboard(rows)
+        assert f"class{count - 1}" in board.to_html() and f"class{count - 1}" in board.to_markdown()
+        return [len(text) for text in (str(board), board.to_markdown(), board.to_latex(), board.to_html())]
+
+    for few, more, most in zip(sizes(40), sizes(80), sizes(120), strict=True):
+        assert most - more <= 1.05 * (more - few) + 10
