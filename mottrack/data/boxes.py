@@ -135,7 +135,7 @@ class BadBox(NamedTuple):
 
 def find_bad_box(boxes: NDArray[Any], allow_swapped: bool = False) -> BadBox | None:
     """The first of the (N, 4) `boxes` that is not finite or is out of range, or else has swapped corners."""
-    if not np.abs(boxes).max(initial=0) <= MAX_COORDINATE:
+    if not -MAX_COORDINATE <= boxes.min(initial=0) <= boxes.max(initial=0) <= MAX_COORDINATE:
         bad = ~(np.abs(boxes) <= MAX_COORDINATE).all(axis=1)
         problem = f"is not finite, or lies beyond {MAX_COORDINATE:.0e} pixels"
     elif not allow_swapped and (bad := (boxes[:, 2] < boxes[:, 0]) | (boxes[:, 3] < boxes[:, 1])).any():

@@ -4,6 +4,7 @@ import logging
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -190,14 +191,15 @@ def _parse_class_map(text: str, names: Mapping[int, str]) -> dict[str, int]:
 
 def _find_labels(values: list[Any], names: Mapping[int, str]) -> NDArray[np.int64]:
     """The labels of a file's classes. A number is first taken for a label, and text for a name."""
-    numbers = {str(label): label for label in names}
-    labels = []
-    for value, named in zip(values, match_classes(map(str, values), names), strict=True):
-        by_number = named is None or (isinstance(value, int) and value in names)
-        labels.append(numbers.get(str(value), UNKNOWN) if by_number else named)
-    return np.array(labels, np.int64)
+    labels = {value: value for value in values if isinstance(value, int) and value in names}
+    if others := [value for value in values if value not in labels]:
+        numbers = {str(label): label for label in names}
+        for value, label in zip(others, match_classes(map(str, others), names), strict=True):
+            labels[value] = numbers.get(str(value), UNKNOWN) if label is None else label
+    return np.array([labels[value] for value in values], np.int64)
 
 
+@lru_cache(maxsize=4 * MAX_CLASSES, typed=True)
 def _plain(name: object) -> str:
     text = unicodedata.normalize("NFKC", str(name)).casefold()
     return " ".join(re.sub(r"_|(?<=\w)-(?=\w)", " ", text).split())

@@ -79,7 +79,7 @@ def _load(path: Path) -> Element:
     if "<!ENTITY" in text:  # a few of them can expand to gigabytes
         raise InputError(f"{path} declares XML entities, which CVAT's files do not.")
     try:
-        root = ElementTree.fromstring(text.lstrip())
+        root = ElementTree.fromstring(text.lstrip() or "<annotations/>")  # an empty file means no boxes
     except ElementTree.ParseError as error:
         raise InputError(f"{path} is not valid XML: {error}.") from None
     if root.tag != "annotations":

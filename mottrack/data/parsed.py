@@ -95,10 +95,11 @@ class ParsedFile:
     def with_ids(self) -> "ParsedFile":
         """Less the boxes that belong to no track, as trackers write unconfirmed ones and CVAT its plain shapes."""
         keep = ~(self.ids < 0) | self.regions
+        if keep.all():
+            return self
         if self.select(~self.regions).lacks_ids:
             raise InputError(f"{self.path}: every id is -1. These are detections, not tracks.")
-        if not keep.all():
-            log.warning("%s: %d of %d boxes have no id, and are left out.", self.path, (~keep).sum(), len(self))
+        log.warning("%s: %d of %d boxes have no id, and are left out.", self.path, (~keep).sum(), len(self))
         return self.select(keep)
 
     def whole_numbers(self, values: NDArray[Any], name: str, limit: int) -> NDArray[np.int64]:

@@ -83,7 +83,7 @@ def _first_frame(parsed: ParsedFile, sequence: Sequence) -> int:
 def _in_pixels(parsed: ParsedFile, sequence: Sequence) -> ParsedFile:
     """Other units can stay only where no picture says what a pixel is."""
     boxes = parsed.boxes
-    looks_relative = len(parsed) > 0 and np.abs(boxes).max() <= 2 and bool((boxes != np.floor(boxes)).any())
+    looks_relative = len(parsed) > 0 and boxes.max() <= 2 and bool((boxes != np.floor(boxes)).any())
     if parsed.unit == "pixel" and not looks_relative:
         return parsed
     size = sequence.size or (sequence.pictures and sequence.pictures.size)

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from mottrack.data.limits import check_size
 from mottrack.errors import InputError
 
-_TRIAL_PACKETS = 8
+_TRIAL_PACKETS = 4
 _MATROSKA_SEGMENT = b"\x18\x53\x80\x67\x01"  # its id, and the mark of a size in seven bytes
 
 

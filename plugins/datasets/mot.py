@@ -211,7 +211,7 @@ def _build(one: Found, first_frame: int | None, notes: tuple[str, ...] = (), **p
     length = one.length or (len(one.pictures) if one.pictures else None)
     if inferred := length is None:
         # The frames up to the next labelled one may well exist.
-        numbers = numbers + regular_step(np.unique(numbers)) - 1
+        numbers = numbers + regular_step(np.flatnonzero(np.bincount(numbers.clip(0)))) - 1
         if one.labelled_frames:
             numbers = np.append(numbers, one.labelled_frames.stop - 1 + first_frame)
         if one.detections and not one.detected:
