@@ -4,7 +4,7 @@ import json
 import shlex
 import subprocess
 import sys
-from importlib.metadata import distribution
+from importlib.metadata import distributions
 from importlib.util import find_spec
 from typing import Any
 from urllib.parse import urlparse
@@ -34,7 +34,8 @@ def install_command(extra: str) -> str:
 
     mottrack is not on PyPI, so its bare name would find nothing there, or somebody else's package.
     """
-    installed = distribution("mottrack")
+    # A checkout on the path has an egg-info of its own, which comes first and does not say how it was installed.
+    installed = max(distributions(name="mottrack"), key=lambda found: bool(found.read_text("INSTALLER")))
     if (installed.read_text("INSTALLER") or "").strip() == "uv":  # its environments have no pip
         command = ["uv", "pip", "install", "--python", sys.executable]
     else:

@@ -17,7 +17,8 @@ GIT = {"url": "https://example.org/mottrack.git", "vcs_info": {"vcs": "git", "co
 def installed_by(installer, origin, folder, monkeypatch):
     (folder / "INSTALLER").write_text(f"{installer}\n")
     (folder / "direct_url.json").write_text(json.dumps(origin))
-    monkeypatch.setattr(extras, "distribution", lambda name: PathDistribution(folder))
+    found = [PathDistribution(folder / "mottrack.egg-info"), PathDistribution(folder)]  # as in a checkout
+    monkeypatch.setattr(extras, "distributions", lambda name: found)
 
 
 @pytest.mark.parametrize(
