@@ -41,17 +41,18 @@ class OnnxEncoder:
         bgr: bool = False,
         weights: dict[str, NDArray[Any]] | None = None,
     ) -> None:
+        name = path if isinstance(path, Path) else "The network"
         self.session = _open_session(path, weights or {})
         inputs = self.session.get_inputs()
         shape = [length if isinstance(length, int) and length > 0 else None for length in inputs[0].shape]
         if len(inputs) != 1 or len(shape) != 4 or shape[1] not in (3, None) or inputs[0].type not in _TYPES:
             found = ", ".join(f"{each.type} {each.shape}" for each in inputs)
-            raise InputError(f"{path} must take one float input of shape (N, 3, height, width); it takes {found}.")
+            raise InputError(f"{name} must take one float input of shape (N, 3, height, width); it takes {found}.")
         height, width = (fixed or asked for fixed, asked in zip(shape[2:], size, strict=True))
         if height is None or width is None:
-            raise InputError(f"{path} leaves its input size free. Add the options height=...,width=...")
+            raise InputError(f"{name} leaves its input size free. Add the options height=...,width=...")
         if size[0] not in (None, height) or size[1] not in (None, width):
-            raise InputError(f"{path} only takes height={height},width={width}.")
+            raise InputError(f"{name} only takes height={height},width={width}.")
         self.input_size = (height, width)
         self.input_name, self.input_type = inputs[0].name, _TYPES[inputs[0].type]
         self.output_name = self.session.get_outputs()[0].name
