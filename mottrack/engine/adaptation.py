@@ -16,6 +16,9 @@ from mottrack.engine.motion import Motion
 
 _SCORE_SAMPLES, _SAMPLES_PER_FRAME = 512, 8
 _NEIGHBOURS = 24  # samples on each side of a score that say how reliable it is
+_BINS_PER_DECADE, _BIN_OF_ONE = 20, 180  # so the bins run from 1e-9 to 1e9
+_TINY_SCORE, _LARGEST_LOGIT = 0.01, 20.0
+_LOGITS = 0.0  # in place of a scale
 _AVERAGE_MEMORY = 10  # frames or matches, in a track's running averages
 
 _MAX_CLASSES = 128
@@ -24,6 +27,44 @@ _FACTOR_LIMIT, _MOTION_FLOOR = 50.0, 0.05
 _MEASUREMENT_FLOOR = 0.3  # a detector's errors repeat from frame to frame, which makes them look smaller than they are
 _DRIFT_RATE = 0.15
 _SHAKE_RATE = 0.05
+
+
+def _count_score(scene: Record, score: float) -> None:
+    scene.score_count += 1
+    scene.negative_scores += score < 0.0
+    if score > 1.0 or 0.0 < score <= _TINY_SCORE:
+        scene.large_scores += score > 1.0
+        scene.tiny_scores += score < 1.0
+        place = _BIN_OF_ONE + math.ceil(_BINS_PER_DECADE * math.log10(score))
+        scene.score_bins[min(max(place, 0), 2 * _BIN_OF_ONE)] += 1
+
+
+def _top_bin(scene: Record, left_out: int) -> int:
+    """The bin of the highest score after that many."""
+    place = 2 * _BIN_OF_ONE
+    while place > 0 and scene.score_bins[place] <= left_out:
+        left_out -= scene.score_bins[place]
+        place -= 1
+    return place
+
+
+def _score_scale(scene: Record) -> float:
+    """The score that stands for certainty, or _LOGITS. It goes by shares of all scores, so strays cannot move it."""
+    count, stray = scene.score_count, int(scene.score_count >= 3)
+    few = count // 20 + stray
+    all_tiny = count >= 20 and scene.tiny_scores >= count - few
+    if scene.negative_scores + scene.large_scores <= few and not all_tiny:
+        return 1.0
+    if scene.large_scores <= count // 50 + stray and not all_tiny:
+        return _LOGITS
+    top = _top_bin(scene, count // 50 + stray)
+    scale = 10.0 ** ((top - _BIN_OF_ONE) / _BINS_PER_DECADE)
+    # Scaled probabilities crowd under their ceiling, and logits thin out.
+    thins_out = top - _top_bin(scene, count // 7 + stray) > 2
+    if 1.0 < scale <= _LARGEST_LOGIT and (thins_out or scene.negative_scores > count // 1000 + stray):
+        return _LOGITS
+    under_round = -top % _BINS_PER_DECADE  # a ceiling just under 100, or any power of ten, is that
+    return 10.0 ** ((top + under_round - _BIN_OF_ONE) / _BINS_PER_DECADE) if under_round <= 2 else scale
 
 
 def _count_below(scene: Record, score: float, or_equal: bool) -> int:
@@ -40,9 +81,13 @@ def _count_below(scene: Record, score: float, or_equal: bool) -> int:
 def rate_scores(tracks: Array, detections: Array, scene: Record) -> None:
     """Give each detection its rank among scores, and how well boxes of that rank have fitted tracks."""
     for detection in detections:
-        scene.unbounded_scores |= not 0.0 <= detection.score <= 1.0
+        _count_score(scene, detection.score)
+    scale = _score_scale(scene)
     for detection in detections:
-        detection.probability = 1.0 / (1.0 + math.exp(-detection.score)) if scene.unbounded_scores else detection.score
+        if scale == _LOGITS:
+            detection.probability = 1.0 / (1.0 + math.exp(min(-detection.score, 700.0)))
+        else:
+            detection.probability = min(max(detection.score / scale, 0.0), 1.0)
         low, high = _count_below(scene, detection.score, False), _count_below(scene, detection.score, True)
         below, total = (low + high) / 2, scene.score_samples
         if total < _SCORE_SAMPLES:  # early on, the frame itself is much of the evidence
@@ -108,7 +153,8 @@ HISTORY = Extension(
     },
     scene={
         "mean_fit": 0.0,  # the average of the detections' reliability
-        "unbounded_scores": 0,
+        **dict.fromkeys(("score_count", "negative_scores", "tiny_scores", "large_scores"), 0),
+        "score_bins": np.zeros(2 * _BIN_OF_ONE + 1, np.int64),  # of the tiny and the large ones
         "score_samples": 0,
         "sampled_scores": np.zeros(_SCORE_SAMPLES),
         "sampled_fits": np.zeros(_SCORE_SAMPLES),
