@@ -155,3 +155,17 @@ def test_disjoint_lets_a_called_cost_skip_pairs_without_changing_tracks(scene):
 def test_a_called_cost_must_declare_that_it_reads_appearance(scene):
     with pytest.raises(PluginError, match=r"declare_cost\(appearance=True\)"):
         scene.track(tracker_with(lambda pairs: np.tanh(pairs.cosine_distance)))
+
+
+@pytest.mark.parametrize(
+    ("cost", "reason"),
+    [
+        (lambda p: 1 - WEIGHTS["iou"] * p.iou, "WEIGHTS is a dict"),
+        (lambda p: 1 - np.sinh(p.iou), "np.sinh"),
+        (lambda p: 1 - p.iou + np.random.random() / 1e6, "uses random"),
+    ],
+)
+def test_a_called_rule_says_once_why(cost, reason, caplog):
+    tracker_with(cost), tracker_with(cost)
+    assert len(caplog.records) == 1
+    assert reason in caplog.text and "test_tracing.py, line" in caplog.text

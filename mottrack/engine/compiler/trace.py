@@ -18,6 +18,7 @@ from mottrack.engine.compiler.formula import Formula
 from mottrack.engine.kernels.operations import Op
 
 log = logging.getLogger(__name__)
+_explained: set[str] = set()
 
 _STORES = {opmap[name] for name in ("STORE_GLOBAL", "STORE_ATTR", "STORE_SUBSCR", "IMPORT_NAME")}
 _PLAIN_BUILTINS = {"abs", "enumerate", "float", "int", "len", "max", "min", "range", "round", "sum", "tuple", "zip"}
@@ -46,9 +47,10 @@ def compiling() -> bool:
     return os.environ.get("MOTTRACK_COMPILE", "1").lower() not in ("0", "false", "no", "off")
 
 
-@cache
 def explain_once(name: str, reason: str) -> None:
-    log.warning("The %s runs in Python, which is slower: %s", name, reason)
+    if name not in _explained:
+        _explained.add(name)
+        log.warning("The %s runs in Python, which is slower: %s", name, reason)
 
 
 def trace(function: Callable[..., Any], subject: Any, name: str) -> Formula:

@@ -6,6 +6,7 @@ that it reaches in its name, under which the cache keeps it.
 
 import hashlib
 import logging
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
@@ -53,8 +54,9 @@ def loop_address(loop: Callable[..., None], scene: Any, track: Any, detection: A
         try:
             with _locked(outermost), event.install_listener("numba:compile", _Announce()):
                 _loops[digest] = cached(types.int64(*[types.voidptr] * 5), compiler=numba.cfunc)(outermost)
-        except (NumbaError, UnsupportedBytecodeError) as error:
-            _loops[digest] = str(error)
+        except (NumbaError, UnsupportedBytecodeError, NotImplementedError) as error:
+            # numba repeats its heading for each call on the way, and ends with the engine's own calls.
+            _loops[digest] = re.sub(r"Failed in nopython.*\n", "", str(error)).partition("During: Pass")[0].strip()
     return getattr(_loops[digest], "address", _loops[digest])
 
 
