@@ -27,16 +27,18 @@ def botsort(
     momentum: options.Momentum = 0.9,
     appearance_limit: options.AppearanceLimit = None,
     false_accept_rate: options.FalseAcceptRate = FALSE_ACCEPT_RATE,
+    show_unconfirmed: Annotated[bool, "show a track from its birth, as the authors do; most ports do not"] = True,
 ) -> Recipe:
     def cost(pairs: Pairs) -> Values:
         alike = pairs.has_appearance & (pairs.iou >= appearance_iou) & (pairs.cosine_distance <= pairs.appearance_limit)
         return np.minimum(scored_iou(pairs), np.where(alike, pairs.cosine_distance / 2, 1.0))
 
+    lifecycle = confirm_by_hits(2, lost_seconds, duplicate_iou=0.85)
     return Recipe(
         byte_stages(cost, limit, high_score, low_score),
         replace(MOTION, camera=True),
         birth=lambda box: box.score >= birth_score,
-        lifecycle=confirm_by_hits(2, lost_seconds, duplicate_iou=0.85),
+        lifecycle=replace(lifecycle, show=lambda track: track.misses == 0) if show_unconfirmed else lifecycle,
         memory=Memory(
             weight=lambda box: np.where(box.score > high_score, 1 - momentum, 0.0),
             limit=appearance_limit,

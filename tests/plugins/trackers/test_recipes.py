@@ -39,7 +39,8 @@ def shown(spec, presence):
     [
         (["sort", "ocsort", "deepocsort", "hybridsort", "boosttrack"], "....xxxxx.xxxx", ".......xx...xx"),
         (["sort", "ocsort", "bytetrack", "botsort", "cbiou", "tracktrack"], "xxxx", "xxxx"),
-        (["bytetrack", "botsort", "cbiou", "odesa"], ".x.xxx..xx", "....xx..xx"),
+        (["bytetrack", "botsort:show_unconfirmed=false", "cbiou", "odesa"], ".x.xxx..xx", "....xx..xx"),
+        (["botsort"], ".x.xxx..xx", ".x.xxx..xx"),
         (["deepsort", "strongsort"], "xx.xxxx...x", ".....xxx..x"),
         (["tracktrack"], ".xxxx..x", "...xx..x"),
     ],
