@@ -10,10 +10,15 @@ from typing import Annotated
 import numpy as np
 
 from mottrack import Range
-from mottrack.engine import BOTSORT_MOTION, Memory, Pairs, Recipe, Stage, Values, confirm_by_hits
+from mottrack.engine import BOTSORT_MOTION, FrameDetections, Memory, Pairs, Recipe, Stage, Values, confirm_by_hits
 from mottrack_plugins.costs.geometry import corner_turn, height_iou
 from mottrack_plugins.trackers import options
 from mottrack_plugins.trackers.ocsort import capped
+
+
+def _doubt(box: FrameDetections) -> Values:
+    """The measurement's variance is multiplied by 1 - score, which is kept above 0."""
+    return np.sqrt(np.clip(1 - box.score, 1e-4, 1))
 
 
 def tracktrack(
@@ -44,8 +49,8 @@ def tracktrack(
     )
     return Recipe(
         (stage, replace(stage, tracks=lambda track: ~track.confirmed, detections=lambda box: box.score > high_score)),
-        replace(BOTSORT_MOTION.frozen_when_lost(2, 3), camera=True),
+        replace(BOTSORT_MOTION.frozen_when_lost(2, 3), camera=True, noise_factor=_doubt),
         birth=lambda box: (box.score > birth_score) & (np.maximum(box.matched_iou, box.stronger_iou) <= birth_iou),
-        lifecycle=confirm_by_hits(min_hits, lost_seconds),
+        lifecycle=confirm_by_hits(min_hits, lost_seconds, trust_first_frame=False),
         memory=Memory(weight=lambda box: (1 - momentum) * np.clip(box.score, 0, 1), required=False),
     )

@@ -38,7 +38,8 @@ def shown(spec, presence):
     ("specs", "presence", "expected"),
     [
         (["sort", "ocsort", "deepocsort", "hybridsort", "boosttrack"], "....xxxxx.xxxx", ".......xx...xx"),
-        (["sort", "ocsort", "bytetrack", "botsort", "cbiou", "tracktrack"], "xxxx", "xxxx"),
+        (["sort", "ocsort", "bytetrack", "botsort", "cbiou"], "xxxx", "xxxx"),
+        (["tracktrack"], "xxxx", "..xx"),
         (["bytetrack", "botsort:show_unconfirmed=false", "cbiou", "odesa"], ".x.xxx..xx", "....xx..xx"),
         (["botsort"], ".x.xxx..xx", ".x.xxx..xx"),
         (["deepsort", "strongsort"], "xx.xxxx...x", ".....xxx..x"),
@@ -142,8 +143,9 @@ def test_tracktrack_starts_no_track_on_top_of_another(spec, rows):
     assert tracked.rows.tolist() == rows
 
 
-def test_strongsort_trusts_a_box_by_its_score():
-    lags = [3 - settled("strongsort").update([box(3)], [score], None, [LOOK]).boxes[0, 0] for score in (0.6, 0.9, 1.0)]
+@pytest.mark.parametrize("spec", ["strongsort", "tracktrack"])
+def test_a_box_is_trusted_by_its_score(spec):
+    lags = [3 - settled(spec).update([box(3)], [score], None, [LOOK]).boxes[0, 0] for score in (0.6, 0.9, 1.0)]
     assert lags[0] > lags[1] > lags[2] > 0
 
 
