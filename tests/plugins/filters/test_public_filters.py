@@ -61,7 +61,7 @@ def test_random_frames_follow_the_published_loop(rule):
 
 
 @pytest.mark.parametrize("rule", ["iou", "center"])
-@pytest.mark.parametrize("name", ["sort", "bytetrack", "tracktrack"])
+@pytest.mark.parametrize("name", ["sort", "bytetrack", "tracktrack:min_hits=1"])
 def test_a_filter_gates_births_only(name, rule):
     """The first object has a public box in the first frame alone, and the second never has one."""
     detections = BoxTable.from_rows(6, np.repeat(range(6), 2), np.tile(spans((0, 40), (500, 540)), (6, 1)), 0.9)
