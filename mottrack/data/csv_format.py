@@ -117,7 +117,9 @@ def _find_shape(table: TextTable, header: list[str]) -> tuple[tuple[str, ...], d
     numbers = [name[1:] for name in positions if re.fullmatch(r"x\d+", name) and f"y{name[1:]}" in positions]
     vertices = [positions[axis + number] for number in numbers for axis in "xy"] if len(numbers) > 2 else []
     found = _find_columns(["" if column in vertices else name for column, name in enumerate(header)])
-    shape = next((shape for shape in (_CORNERS, _CENTRED, _TOP_LEFT) if found.keys() >= set(shape)), ())
+    shape: tuple[str, ...] = next(
+        (shape for shape in (_CORNERS, _CENTRED, _TOP_LEFT) if found.keys() >= set(shape)), ()
+    )
     if not shape and vertices:
         shape, found = _POLYGON, found | {f"vertex {index}": column for index, column in enumerate(vertices)}
     elif not shape and not any(map(_SIZES.search, names)) and not {"x2", "y2"} & found.keys():

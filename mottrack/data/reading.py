@@ -87,29 +87,29 @@ def _in_pixels(parsed: ParsedFile, sequence: Sequence) -> ParsedFile:
     if parsed.unit == "pixel" and not looks_relative:
         return parsed
     size = sequence.size or (sequence.pictures and sequence.pictures.size)
-    if parsed.unit == "fraction":
-        if not size:
+    if not size:
+        if parsed.unit == "fraction":
             raise InputError(
                 f"{parsed.path} holds fractions of the picture, which need the picture size, and {sequence.name} "
                 "has neither pictures nor a seqinfo.ini that states it."
             )
-        parsed.refuse(np.abs(parsed.boxes).max(axis=1) > 3, "the box should be in fractions of the picture.")
-        return replace(parsed, boxes=parsed.boxes * np.tile(size, 2), unit="pixel")
-    if size and parsed.unit == "pixel":
+        return parsed
+    if parsed.unit == "pixel":
         raise InputError(
             f"{parsed.path}: all boxes lie within 2 pixels of the corner, so they seem to be fractions of the "
             "picture. Give pixels, or a CSV whose header says so, as in: cx (fraction)."
         )
-    if size:
+    if parsed.unit != "fraction":
         raise InputError(f"{parsed.path} gives its boxes in {parsed.unit!r}. Give pixels, or fractions of the picture.")
-    return parsed
+    parsed.refuse(np.abs(boxes).max(axis=1) > 3, "the box should be in fractions of the picture.")
+    return replace(parsed, boxes=boxes * np.tile(size, 2), unit="pixel")
 
 
 def _squares_around_points(path: Path, points: BoxTable) -> BoxTable:
     """Trackers compare boxes, so each point gets a square that mostly overlaps its object's in the next frame."""
     from scipy.spatial import KDTree
 
-    filled = np.flatnonzero(np.diff(points.offsets))
+    filled = np.flatnonzero(np.diff(points.offsets)).tolist()
     places = points.boxes[:, :2]
     steps = [
         KDTree(places[points.rows(earlier)]).query(places[points.rows(later)])[0]

@@ -119,7 +119,8 @@ def parse_yolo(folder: Path, frames: dict[Path, int]) -> ParsedFile:
             values.append([frame, len(fields), *map(float, fields), *[1.0, -1.0][len(fields) - 5 :]])
     numbers, widths, classes, cx, cy, width, height, scores, ids = np.array(values).reshape(-1, 9).T
     # Without save_conf, Ultralytics puts the id where the score would be.
-    if (widths < 7).all() and (scores == np.floor(scores)).all() and (scores >= 1).all():
+    is_whole = (widths < 7).all() and (scores == np.floor(scores)).all()
+    if is_whole and ((scores == 1).all() or (scores > 1).any()):
         scores, ids = np.ones(len(ids)), np.where(widths == 6, scores, -1)
 
     def where(row: int) -> str:

@@ -79,6 +79,11 @@ def test_a_box_of_unknown_meaning_is_refused(save, text, message):
         read_detections(path if isinstance(text, list) else save(text), CLIP)
 
 
+def test_fractions_need_the_picture_size(save):
+    with pytest.raises(InputError, match="need the picture size"):
+        read_detections(save("frame,x [%],y [%],w [%],h [%]\n1,5,20,10,40"), replace(CLIP, size=None))
+
+
 def test_cvats_rotation_in_coco(save):
     record = {"image_id": 1, "category_id": 1, "bbox": [0, 30, 40, 20], "attributes": {"rotation": 90}}
     np.testing.assert_allclose(read_detections(save(json.dumps([record]), "a.json"), CLIP).boxes, [[10, 20, 30, 60]])
