@@ -36,9 +36,7 @@ ZooFile = Annotated[Path, "a checkpoint from torchreid's model zoo, or one train
 
 def osnet(
     variant: Annotated[Variant | None, "by default that of the weights file, or x1_0 from the hub"] = None,
-    weights: Annotated[
-        Path | None, "from torchreid or `mottrack train`; by default the authors' for MSMT17"
-    ] = None,
+    weights: Annotated[Path | None, "from torchreid or `mottrack train`; by default the authors' for MSMT17"] = None,
     half: Half = True,
     device: str = "auto",
 ) -> Encoder:
