@@ -180,8 +180,8 @@ class Sequence:
     def labelled(self) -> NDArray[np.bool_]:
         """(T,) The frames that are scored. Trackers see the others too."""
         if self._viewed:
-            frames = self.source_frames
-            return self.whole.labelled[frames.start : frames.stop : frames.step]
+            view = self.source_frames
+            return self.whole.labelled[view.start : view.stop : view.step]
         stated, frames = self.labelled_frames, np.arange(self.length)
         if stated == "all" or not self.has_truth:
             return np.ones(self.length, bool)
@@ -314,5 +314,7 @@ def take_frames(table: BoxTable, frames: range | NDArray[np.int64]) -> tuple[Box
 
 def take_boxes(table: BoxTable, indices: NDArray[np.int64], offsets: NDArray[np.int64]) -> BoxTable:
     """A table of the boxes at `indices`, which `offsets` divides into frames."""
-    columns = (column[indices] for column in (table.boxes, table.scores, table.labels, table.ids))
-    return BoxTable(offsets, *columns, extra={name: column[indices] for name, column in table.extra.items()})
+    extra = {name: column[indices] for name, column in table.extra.items()}
+    return BoxTable(
+        offsets, table.boxes[indices], table.scores[indices], table.labels[indices], table.ids[indices], extra
+    )

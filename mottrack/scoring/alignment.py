@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mottrack.data.boxes import BoxTable
 from mottrack.data.sequence import Sequence, take_frames
@@ -126,21 +127,29 @@ class _Comparison:
         is_partial = labels[first : last + 1].sum() < 0.75 * labels.sum() and whole.length >= 24
         if not is_partial and self.fit > _GOOD_FIT:
             return None
-        reach, best, found = int(self.filled[-1]) + 1, max(0.5, self.fit + 0.2), None
-        for options, frames in _views(whole, reach, view.step):
-            if frames != covered and reach <= len(frames):
-                fit = _fit(*self._sample(frames))
-                # Where nothing moves, any frames fit, and only the file's end tells.
-                ends_there = is_partial and len(frames) - reach <= 1 and reach >= 8 and fit > max(0.3, self.fit - 0.02)
-                if fit + 0.25 * ends_there > best:
-                    best, found = fit + 0.25 * ends_there, (options, frames)
-        if found:
+        if found := self._better_view(is_cut=is_partial and self._is_cut_at(self.filled[-1])):
             return self._split_misfit(*found)
-        if is_partial and whole.length > 2 and abs(first - whole.part("val-half").source_frames.start) <= 2:
+        if is_partial and self._is_cut_at(self.filled[0]) and abs(first - whole.part("val-half").source_frames[0]) <= 2:
             options = "--split val-half" + " --whole-results" * self.is_result
             problem = f"The boxes of {whole.name} begin at its middle, but the labels do not."
             return self._misfit("split", problem, f"Use {options}. {_AS_IT_IS}", options)
         return None
+
+    def _better_view(self, is_cut: bool) -> tuple[str, range] | None:
+        """The options and frames of a split or stride that fits clearly better, or as well and ends with the file."""
+        reach, merits = int(self.filled[-1]) + 1, {}
+        for options, frames in _views(self.sequence.whole, reach, self.sequence.source_frames.step):
+            if frames != self.covered.source_frames and reach <= len(frames):
+                truth, sample = self._sample(frames)
+                fit = _fit(truth, sample)
+                ends_there = is_cut and len(frames) - reach <= 1 and fit > max(0.3, self.fit - 0.02)
+                if ends_there or (fit > max(0.5, self.fit + 0.2) and not _stands_still(sample)):
+                    merits[options, frames] = round(fit + 0.2 * ends_there, 2), -frames.step
+        return max(merits, key=merits.__getitem__, default=None)
+
+    def _is_cut_at(self, frame: int) -> bool:
+        """A lone object in a short clip may be lost or found at its very middle by chance."""
+        return len(self.filled) >= 50 or bool(np.diff(self.table.offsets)[frame] >= 2)
 
     def _split_misfit(self, options: str, frames: range) -> Misfit:
         problem = f"The boxes are those of {self.sequence.name} after {options}, with their frames numbered anew."
@@ -192,14 +201,14 @@ class _Comparison:
         stays_inside = self.filled[0] + shift >= 0 and self.filled[-1] + shift < self.table.length
         if self.is_result and shift < 0:
             is_shifted = self.shift is None and stays_inside and not self._lags(-shift)
-            is_shifted = is_shifted and _is_better(trial.ious(shift), trial.ious(0), 4, min_share=0.15)
+            is_shifted = is_shifted and trial.is_better(shift, trial.ious(0), 4, min_share=0.15)
         elif stays_inside:
             # A shift leaves just as many frames empty at one end.
             leaves_gap = self.filled[0] + shift == 0 or self.filled[-1] + shift == self.table.length - 1
-            is_shifted = _is_better(trial.ious(shift), trial.ious(0), 2.5 if leaves_gap else 4)
+            is_shifted = trial.is_better(shift, trial.ious(0), 2.5 if leaves_gap else 4)
         else:
             rivals = trial.ious(0), trial.ious_once_centred()
-            is_shifted = all(_is_better(trial.ious(shift), ious, 4, min_share=0.15) for ious in rivals)
+            is_shifted = all(trial.is_better(shift, ious, 4, min_share=0.15) for ious in rivals)
         if not is_shifted:
             return None
         options = f"--shift-frames {shift + (self.shift or 0)}"
@@ -310,12 +319,25 @@ class _ShiftTrial:
         offset = np.median(self._sample.boxes[near] - others.boxes[partners.of_truth[near]], axis=0)
         return best_partners(self._sample, replace(others, boxes=others.boxes + offset)).truth_ious
 
+    def _has_others(self, shift: int) -> NDArray[np.bool_]:
+        """(N,) Whether the other side has any box in the frame of each sampled one."""
+        return np.isin(self._frames + self._sign * shift, _filled(self._other))[self._sample.frames]
 
-def _is_better(ious: Floats, former: Floats, errors: float, min_share: float = 0.03) -> bool:
-    """Whether boxes gain: more of them than lose, and on average, each by so many standard `errors`."""
+    def is_better(self, shift: int, former: Floats, errors: float, min_share: float = 0.03) -> bool:
+        """Whether boxes gain by `shift`: more of them than lose, and on average, each by so many standard `errors`."""
+        ious, shared = self.ious(shift), self._has_others(shift)
+        # Positions must show it, and not where the file begins and ends, unless it misses the labels' frames.
+        if (both := shared & self._has_others(0)).any():
+            shared = both
+        elif _stands_still(self._sample):
+            return False
+        return _are_better(ious[shared], former[shared], errors, min_share)
+
+
+def _are_better(ious: Floats, former: Floats, errors: float, min_share: float) -> bool:
     gains = (ious - former)[np.maximum(ious, former) > 0.4]
     signs = np.sign(gains) * (np.abs(gains) > 1e-3)
-    if np.count_nonzero(ious > 0.5) < 0.15 * len(ious) or signs.mean() < min_share or gains.mean() < 0.002:
+    if np.count_nonzero(ious > 0.5) <= 0.15 * len(ious) or signs.mean() < min_share or gains.mean() < 0.002:
         return False
     return bool(signs.sum() > errors * np.linalg.norm(signs) and gains.sum() > 0.7 * errors * np.linalg.norm(gains))
 
@@ -384,6 +406,11 @@ def _ends(table: BoxTable, first: bool = False) -> BoxTable:
     keep = np.zeros(len(table), bool)
     keep[order[np.unique(table.ids[order], return_index=True)[1]]] = True
     return table.select(keep)
+
+
+def _stands_still(table: BoxTable) -> bool:
+    """Whether the boxes fit themselves when their frames are played backwards."""
+    return _fit(table, take_frames(table, np.arange(table.length)[::-1])[0]) > 0.9
 
 
 def _fit(truth: BoxTable, table: BoxTable) -> float:

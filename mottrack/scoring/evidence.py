@@ -129,7 +129,7 @@ def _runs(boxes: Integers, *keys: Integers) -> _Runs:
 def _unmatched_runs(table: BoxTable, matched: Integers) -> _Runs:
     order = np.argsort(table.ids, kind="stable")
     is_matched = np.isin(order, matched, kind="table")
-    return _runs(order[~is_matched], table.ids[order[~is_matched]], np.cumsum(is_matched)[~is_matched])
+    return _runs(order[~is_matched], table.ids[order[~is_matched]], np.cumsum(is_matched, dtype=np.int64)[~is_matched])
 
 
 def _longest(runs: _Runs, table: BoxTable, frames: Integers) -> dict[str, Any] | None:

@@ -92,6 +92,23 @@ def test_honest_boxes_pass(random, speed):
         assert {name: misfit for name, table in honest.items() if (misfit := find_misfit(sequence, table))} == {}
 
 
+@pytest.mark.parametrize("id_", [-1, 1])
+def test_a_static_object_may_be_found_and_lost_anywhere(id_):
+    def table(frames, id_):
+        return BoxTable.from_rows(40, frames, [[10, 10, 50, 90]] * len(frames), ids=id_)
+
+    for true_frames in (range(40), range(15), range(10, 30)):
+        sequence = Sequence("s", 40, truth_source=table(true_frames, 1)).with_labelled_frames("all")
+        for start in range(0, 40, 5):
+            for stop in range(start + 5, 41, 5):
+                assert not find_misfit(sequence, table(range(start, stop), id_))
+
+
+def test_a_clip_that_counts_from_its_own_start_is_shifted(random):
+    sequence = labelled(scene(random), lambda frames: frames >= 150).with_labelled_frames("all")
+    assert find_misfit(sequence, moved(found(sequence, random), -150)).cause in ("shift", "split")
+
+
 def test_boxes_that_are_off_along_a_steady_motion_are_not_shifted():
     boxes = np.array([0, 0, 40, 80.0]) + np.arange(100)[:, None] * [3, 0, 3, 0]
     sequence = Sequence("s", 100, truth_source=BoxTable.from_rows(100, range(100), boxes, ids=1))
