@@ -15,8 +15,7 @@ from sets import Set, load
 
 from mottrack.data.sequence import take_frames
 from mottrack.engine.sequence import track_sequence
-from mottrack.pipeline.extract import cached_embeddings
-from mottrack.plugin.registry import load_registry
+from mottrack.pipeline.extract import embed_boxes
 from mottrack.plugin.trackers import create_tracker
 from mottrack.scoring.matcher import Scorer
 
@@ -29,9 +28,8 @@ LIMITS = np.geomspace(0.02, 1.0, 20)  # cosine distances
 
 
 def cases(root, embedder, strides):
-    choice = load_registry().choose("embedder", embedder)
     for chosen in WITH_PICTURES:
-        embedded = [(one, boxes, cached_embeddings(one, boxes, [choice])[0]) for one, boxes in load(root, chosen)]
+        embedded = [(one, boxes, embed_boxes(one, boxes, [embedder])[0]) for one, boxes in load(root, chosen)]
         for stride in strides:
             parts = []
             for whole, boxes, vectors in embedded:

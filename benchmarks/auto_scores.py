@@ -17,7 +17,7 @@ from sets import SETS, load
 from mottrack.data.sequence import take_frames
 from mottrack.data.writing import as_written
 from mottrack.engine.tracker import RecipeTracker
-from mottrack.pipeline.extract import cached_embeddings
+from mottrack.pipeline.extract import embed_boxes
 from mottrack.plugin.registry import load_registry
 from mottrack.plugin.trackers import create_tracker
 from mottrack.scoring.matcher import Scorer
@@ -90,7 +90,7 @@ def with_pictures(root, embedders, weights):
             (
                 one,
                 boxes,
-                [*cached_embeddings(one, boxes, choices), rng.normal(size=(len(boxes), 64)), np.zeros((len(boxes), 1))],
+                [*embed_boxes(one, boxes, embedders), rng.normal(size=(len(boxes), 64)), np.zeros((len(boxes), 1))],
             )
             for one, boxes in load(root, chosen)
         ]

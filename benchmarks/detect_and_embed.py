@@ -18,14 +18,16 @@ from io import StringIO
 import numpy as np
 import torch
 
-from mottrack import Detections, create_tracker, load_registry
+from mottrack import Detections, create_tracker
 from mottrack.data.opencv import load_cv2
+from mottrack.data.sequence import Sequence
 from mottrack.devices import resolve_device
 from mottrack.engine.sequence import track_sequence
-from mottrack.pipeline.caching.models import Models
-from mottrack.pipeline.extract import extract
+from mottrack.pipeline.extract import Inputs, Stage, extract
 from mottrack.plugin.datasets import open_data
 from mottrack.plugin.detectors import as_table
+from mottrack.plugin.loader import Loader
+from mottrack.plugin.spec import format_spec
 from mottrack.scoring.metrics import combine, score_sequence, summary
 from mottrack_plugins.detectors.mmdet_model import load_model
 
@@ -62,11 +64,10 @@ class FrameByFrame:
 class Mottrack:
     def __init__(self, options, device):
         given = {name: getattr(options, name) for name in ("config", "weights", "min_score")}
-        self.detector = load_registry().choose("detector", "mmdet:classes=person", given)
-        self.embedder = load_registry().choose("embedder", "osnet", {"weights": options.osnet})
-        self.models = Models(device)
-        self.network_seconds = 0.0
-        network = self.models.load(self.detector).model.model
+        detector = format_spec("mmdet", {"classes": "person", **given})
+        self.stages = [Stage("detector", detector), Stage("embedder", format_spec("osnet", {"weights": options.osnet}))]
+        self.loader, self.network_seconds = Loader(device=device), 0.0
+        network = self.loader.load(self.loader.choose("detector", detector), Sequence("any", 1)).model.model
         untimed = network.predict
 
         def predict(*arguments, **keywords):
@@ -80,8 +81,8 @@ class Mottrack:
     def __call__(self, sequence):
         with tempfile.TemporaryDirectory() as cache:
             os.environ["MOTTRACK_CACHE"] = cache
-            found = extract(sequence, self.detector, [self.embedder], None, self.models)
-            return found.detections, found.embeddings[0].load(np.arange(len(found.detections)))
+            found = extract(Inputs.without_boxes(sequence), self.stages, self.loader)
+            return found.detections, found.embeddings[self.stages[1].spec].load()
 
 
 def hota(sequences, outputs, tracker):

@@ -16,9 +16,10 @@ from mottrack.engine.sequence import track_sequence
 from mottrack.pipeline.controls import jittered, survivors
 from mottrack.plugin.datasets import open_data
 from mottrack.plugin.trackers import create_tracker
+from mottrack.records import Row
 from mottrack.scoring.counts import Counts
 from mottrack.scoring.evidence import evidence_of
-from mottrack.scoring.metrics import evaluate
+from mottrack.scoring.metrics import evaluate, summary
 from mottrack.scoring.protocols import Preprocessor
 from mottrack.scoring.statistics import rank_rows
 
@@ -37,13 +38,16 @@ def replicas(sequence, detections, count):
         boxes = jittered(detections, 0.02, seed).select(survivors(detections, 0.05, seed))
         tracks = track_sequence(create_tracker("bytetrack", fps=sequence.fps), boxes)
         overlaps = next(iter(prepare(tracks).values()))
-        results.append({"counts": evaluate(overlaps, 0), "evidence": evidence_of(overlaps)})
+        counts = evaluate(overlaps)
+        results.append({**summary(counts), "counts": counts, "evidence": evidence_of(overlaps)})
     return results
 
 
 def row_of(results):
     total = sum(Counts.from_trackeval(result["counts"]) for result in results.values())
-    return {"sequences": results, **{name: float(total.metric(name)) for name in ("HOTA", "MOTA", "IDF1")}}
+    return Row(
+        tracker="bytetrack", sequences=results, **{name: float(total.metric(name)) for name in ("HOTA", "MOTA", "IDF1")}
+    )
 
 
 def false_calls(pool, sequences, rows, draws, rng):
@@ -59,7 +63,7 @@ def false_calls(pool, sequences, rows, draws, rng):
 
 def coverage(pool, sequences, draws, rng):
     """How often the interval of sequences drawn with replacement holds the score of the whole set."""
-    results = [{"counts": one[0]["counts"]} for one in pool.values()]
+    results = [{key: one[0][key] for key in ("TP", "FN", "counts")} for one in pool.values()]
     truth = row_of(dict(enumerate(results)))["HOTA"]
     rows = (row_of(dict(enumerate(rng.choice(results, sequences)))) for _ in range(draws))
     intervals = filter(None, (rank_rows([row])[0]["HOTA_interval"] for row in rows))

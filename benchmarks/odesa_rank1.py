@@ -13,9 +13,8 @@ import numpy as np
 
 from mottrack.data.boxes import BoxTable
 from mottrack.data.sequence import Sequence, take_frames
-from mottrack.pipeline.extract import cached_embeddings
+from mottrack.pipeline.extract import embed_boxes
 from mottrack.plugin.datasets import open_data
-from mottrack.plugin.registry import load_registry
 from mottrack.scoring.retrieval import rank1
 from mottrack_plugins.odesa.trainers import odesa
 
@@ -49,7 +48,7 @@ HELD_OUT = (Footage("MOT15/train", "TUD-Campus", 6), Footage("MOT15/train", "KIT
 def embedded(data: Path, footage: Footage, specs: list[str], every_frame: bool) -> tuple[BoxTable, list[np.ndarray]]:
     sequence, truth = footage.open(data)
     truth = truth if every_frame else truth.select(truth.frames % footage.gap_frames == 0)
-    return truth, cached_embeddings(sequence, truth, [load_registry().choose("embedder", spec) for spec in specs])
+    return truth, embed_boxes(sequence, truth, specs)
 
 
 def rank1_percent(truth: BoxTable, vectors: np.ndarray, gap_frames: int) -> float:

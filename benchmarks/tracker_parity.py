@@ -26,7 +26,7 @@ from mottrack.engine import DEEPSORT_MOTION, Recipe, confirm_by_hits
 from mottrack.engine.protocol import inputs_of, needs_of
 from mottrack.engine.sequence import track_sequence
 from mottrack.engine.tracker import RecipeTracker
-from mottrack.pipeline.extract import cached_embeddings
+from mottrack.pipeline.extract import embed_boxes
 from mottrack.scoring.matcher import Scorer
 
 Inputs = list[tuple[Sequence, BoxTable, np.ndarray | None]]
@@ -60,12 +60,12 @@ IMITATIONS = {
 
 
 def load_inputs(root: Path, name: str, embedder: str) -> Inputs:
-    loaded, choice = load(root, SETS[name]), mottrack.load_registry().choose("embedder", embedder)
+    loaded = load(root, SETS[name])
     with_pictures = all(sequence.pictures for sequence, _ in loaded)
     inputs = []
     for sequence, table in loaded:
         table = table.select((table.boxes[:, 2:] > table.boxes[:, :2]).all(axis=1))  # the peers refuse the others
-        inputs.append((sequence, table, cached_embeddings(sequence, table, [choice])[0] if with_pictures else None))
+        inputs.append((sequence, table, embed_boxes(sequence, table, [embedder])[0] if with_pictures else None))
     return inputs
 
 

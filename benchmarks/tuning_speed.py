@@ -59,15 +59,16 @@ def peer_trial(python, data, sequences):
 
 def our_trials(sequences, trials):
     """The mean CPU seconds of a trial with the options that a search proposes, and of a proposal; the first HOTA."""
-    from mottrack.pipeline.comparison.grid import Row
-    from mottrack.pipeline.comparison.jobs import Inputs, Job
-    from mottrack.pipeline.comparison.tune_search import Objective, proposer
-    from mottrack.pipeline.workers.toolbox import Toolbox
+    from mottrack import Method
+    from mottrack.pipeline.extract import Inputs
+    from mottrack.pipeline.run import Job
+    from mottrack.pipeline.search import Objective, proposer
+    from mottrack.plugin.loader import Loader
 
-    toolbox = Toolbox()
-    jobs = [Job(toolbox, Row("bytetrack"), one, Inputs(one.public())) for one in sequences]
+    loader = Loader()
+    jobs = [Job(loader, Method("bytetrack"), Inputs(one, one.public())) for one in sequences]
     objective = Objective([(job, [range(job.sequence.length)]) for job in jobs])
-    propose = proposer(toolbox.choose("tracker", "bytetrack"), seed=0)
+    propose = proposer(loader.choose("tracker", "bytetrack"), seed=0)
     history, times = [{"options": {}, "HOTA": objective({})}], []
     for _ in range(trials):
         start = time.process_time()

@@ -3,17 +3,25 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-# Receives what a call reports while it runs: a logging.LogRecord, or the arguments of `advance`.
+# Receives what a call reports while it runs: a logging.LogRecord, a `Step`, or None for a heartbeat.
 Listener = Callable[[Any], None]
 
 _listeners: list[Listener] = []  # not per thread, since a call may report from threads of its own
 _BEAT_SECONDS = 0.25
 _next_beat = 0.0
+
+
+class Step(NamedTuple):
+    """How far the progress bar of this name has come."""
+
+    bar: str
+    done: int
+    total: int
 
 
 def progress_bars() -> "Progress":
@@ -33,10 +41,14 @@ def progress_bars() -> "Progress":
     )
 
 
-def advance(bar: str, done: int, total: int) -> None:
-    """Move a progress bar of whoever started the call that is running."""
+def report(event: Any) -> None:
+    """Tell whoever started the call that is running."""
     for listener in _listeners[-1:]:
-        listener((bar, done, total))
+        listener(event)
+
+
+def advance(bar: str, done: int, total: int) -> None:
+    report(Step(bar, done, total))
 
 
 def heartbeat() -> None:
@@ -44,7 +56,7 @@ def heartbeat() -> None:
     global _next_beat
     if _listeners and time.monotonic() > _next_beat:
         _next_beat = time.monotonic() + _BEAT_SECONDS
-        _listeners[-1](None)
+        report(None)
 
 
 @contextmanager

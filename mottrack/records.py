@@ -1,7 +1,7 @@
 """What a leaderboard is made of, and the one definition of what identifies a row."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple, NotRequired, Self, TypedDict
+from typing import Any, NamedTuple, Self, TypedDict
 
 CONTROL_PREFIX = "control:"
 CLASS_AVERAGED, DETECTION_AVERAGED = "class-averaged", "detection-averaged"
@@ -70,7 +70,7 @@ class Tuning(TypedDict):
     spec: str  # the best options on all the data
     untuned_HOTA: dict[str, float]  # by class
     folds: list[Fold]
-    trials: NotRequired[int]
+    trials: int
 
 
 class Component(TypedDict):
@@ -104,6 +104,7 @@ class Row(dict[str, Any]):
     dropout: float = 0.0
     jitter: float = 0.0
     degradation: str | None = None
+    dataset: str | None = None  # the name of the data, where a leaderboard has several
     split: str | None = None
     protocol: str | None = None  # where the boxes came from: public, refined, private, gated:FILTER or outside
     rules: str | None = None  # the benchmark's rules of scoring
@@ -132,6 +133,7 @@ class Row(dict[str, Any]):
     TP: int | None = None
     FP: int | None = None
     FN: int | None = None
+    estimate: float | None = None  # from 0 to 100, where there are no labels
     counted_by: str = "TrackEval"
     sequences: dict[str, dict[str, Any]]  # the same for each sequence, with its `counts` and `evidence`
 

@@ -16,7 +16,7 @@ def command(context: click.Context) -> None:
     from rich.table import Column, Table
 
     from mottrack.data.files import cache_folder
-    from mottrack.pipeline.caching.usage import list_items
+    from mottrack.pipeline.cache import list_items
 
     items = list_items()
     numbers = (Column(title, justify="right") for title in ("Entries", "Size"))
@@ -36,7 +36,7 @@ def prune(kinds: tuple[str, ...], older_than: float | None, keep: float | None) 
     """Delete cached results: all, or those of some kinds. Other files in the folder are left alone."""
     from rich.filesize import decimal
 
-    from mottrack.pipeline.caching import usage
+    from mottrack.pipeline import cache
 
-    removed = usage.prune(kinds, older_than, None if keep is None else keep * 1e9)
+    removed = cache.prune(kinds, older_than, None if keep is None else keep * 1e9)
     click.echo(f"Deleted {len(removed):,} entries, {decimal(sum(item.size for item in removed))}.")

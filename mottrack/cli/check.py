@@ -6,6 +6,7 @@ import click
 from mottrack.cli.options import (
     class_map_option,
     fps_option,
+    labelled_frames_option,
     length_option,
     plugin_option,
     protocol_option,
@@ -27,6 +28,7 @@ from mottrack.cli.options import (
 @protocol_option
 @fps_option
 @length_option
+@labelled_frames_option
 @shift_option
 @class_map_option
 @plugin_option

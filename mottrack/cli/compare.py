@@ -12,7 +12,9 @@ from mottrack.cli.options import (
     class_map_option,
     device_option,
     fps_option,
+    labelled_frames_option,
     length_option,
+    match_distance_option,
     plugin_option,
     protocol_option,
     sequences_option,
@@ -49,7 +51,9 @@ _GRID_OPTIONS = (
         help="Add reference rows beside embedders.  [default: on, but off for tune]",
     ),
     click.option("--seed", type=int, help="For controls, dropout, jitter and tuning.  [default: 0]"),
+    labelled_frames_option,
     protocol_option,
+    match_distance_option,
     fps_option,
     length_option,
     shift_option,
@@ -57,6 +61,12 @@ _GRID_OPTIONS = (
     plugin_option,
     device_option,
     click.option("--jobs", type=int, metavar="N", help="Worker processes; 0 for none.  [default: cores, up to 8]"),
+    click.option(
+        "--timeout",
+        type=float,
+        metavar="SECONDS",
+        help="Fail a row that shows no progress for so long.  [default: 600]",
+    ),
     click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster."),
     click.option("--out", type=_PATH, metavar="FOLDER", help="Earlier results there are kept.  [default: runs/DATA]"),
 )
@@ -74,11 +84,11 @@ def run(data: str, **options: Any) -> Any:
 
     source = click.get_current_context().get_parameter_source
     experiment = make_experiment(
-        data, {key: value for key, value in options.items() if source(key) != ParameterSource.DEFAULT}
+        data, **{key: value for key, value in options.items() if source(key) != ParameterSource.DEFAULT}
     )
     experiment = replace(experiment, out=experiment.out or default_folder(data))
 
-    from mottrack.pipeline.comparison.compare import run_experiment
+    from mottrack.pipeline.compare import run_experiment
 
     board = run_experiment(experiment, shlex.join(["mottrack", *sys.argv[1:]]))
     board.print()

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from mottrack.cli.options import plugin_option
-from mottrack.errors import InputError, suggest
+from mottrack.errors import InputError, PluginError, suggest
 
 if TYPE_CHECKING:
     from mottrack.plugin.options import Option
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 @plugin_option
 def command(name: str, plugins: tuple[Path, ...]) -> None:
     """Show the options, source and needs of every component called NAME."""
+    from mottrack.extras import install_command
     from mottrack.plugin.registry import load_registry
 
     components, page = load_registry(plugins).components(), click.get_current_context().make_formatter()
@@ -32,14 +33,18 @@ def command(name: str, plugins: tuple[Path, ...]) -> None:
             "source": f"{component.provider}, {target}",
             "reference": entry.reference,
             "needs": ", ".join(entry.needs),
-            "install": entry.extra and f'pip install ".[{entry.extra}]"',
+            "install": entry.extra and install_command(entry.extra),
             "trained on": entry.trained_on,
         }
         with page.section(f"{entry.name} ({component.kind})"):
             page.write_dl([(key, value) for key, value in facts.items() if value])
-            if component.all_options:
+            try:
+                options = [_option_row(option) for option in component.all_options.values()]
+            except PluginError as error:  # such as a missing extra, which need not hide the other components
+                options = [("unknown", str(error))]
+            if options:
                 with page.section("Options"):
-                    page.write_dl([_option_row(option) for option in component.all_options.values()], col_max=36)
+                    page.write_dl(options, col_max=36)
     click.echo(page.getvalue(), nl=False)
 
 

@@ -19,7 +19,7 @@ def command(
 
     RESULTS is a folder with a file for each sequence of DATA. MOTChallenge wants two pairs: training and test.
     """
-    from mottrack.pipeline.results.export import export
+    from mottrack.pipeline.export import export
     from mottrack.plugin.datasets import open_data
     from mottrack.plugin.registry import load_registry
     from mottrack.wording import plural

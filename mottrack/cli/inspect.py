@@ -41,7 +41,7 @@ from mottrack.cli.options import device_option, fps_option, plugin_option, seque
 @click.option("--json", "as_json", is_flag=True, help="Print JSON in place of the tables.")
 def command(as_json: bool, **options: Any) -> None:
     """Compare embedders on labelled boxes, without a tracker."""
-    from mottrack.pipeline.inspection.inspect import inspect
+    from mottrack.pipeline.inspect import inspect
 
     inspection = inspect(**options)
     if as_json:

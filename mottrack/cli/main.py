@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from mottrack.cli.options import SingleFlags
 from mottrack.errors import MottrackError
 
 COMMANDS = (
@@ -16,7 +17,7 @@ COMMANDS = (
 )  # fmt: skip
 
 
-class Commands(click.Group):
+class Commands(SingleFlags):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from mottrack.cli.options import class_map_option, plugin_option, sequences_option, shift_option
+from mottrack.cli.options import class_map_option, labelled_frames_option, plugin_option, sequences_option, shift_option
 
 
 @click.command("report")
@@ -20,6 +20,7 @@ from mottrack.cli.options import class_map_option, plugin_option, sequences_opti
 @sequences_option
 @click.option("--split", type=click.Choice(["all", "train-half", "val-half"]), help="[default: the first run's]")
 @click.option("--whole-results", is_flag=True, help="Outside results cover whole sequences: split them too.")
+@labelled_frames_option
 @shift_option
 @class_map_option
 @click.option("--same-detections", is_flag=True, help="Outside results used the run's detections: rank them together.")
@@ -41,12 +42,12 @@ def command(
     A RUN is a folder that `compare` wrote, or a folder of anyone's result files. Rows with unlike data, detections or
     protocols are ranked apart.
     """
-    from mottrack.pipeline.results.merge import merge_runs
-    from mottrack.pipeline.results.merge_output import write_report
+    from mottrack.pipeline.merge import merge_runs
+    from mottrack.pipeline.report import write_report
 
     board = merge_runs(runs, **options)
     board.run["command"] = shlex.join(["mottrack", *sys.argv[1:]])
-    written = write_report(board, runs, out, figures, video, video_sequence)
+    written = write_report(board, runs, out, figures, video, video_sequence, options["gallery"])
     board.print()
     for path in written:
         click.echo(f"Wrote {click.format_filename(path)}")

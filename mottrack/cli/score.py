@@ -5,7 +5,9 @@ import click
 
 from mottrack.cli.options import (
     class_map_option,
+    labelled_frames_option,
     length_option,
+    match_distance_option,
     plugin_option,
     protocol_option,
     sequences_option,
@@ -24,6 +26,8 @@ from mottrack.cores import default_workers
 @click.option("--whole-results", is_flag=True, help="The results cover whole sequences: split and stride them too.")
 @protocol_option
 @length_option
+@labelled_frames_option
+@match_distance_option
 @shift_option
 @class_map_option
 @click.option("--fast", is_flag=True, help="Count with the compiled matcher in place of TrackEval's classes.")
@@ -41,7 +45,7 @@ def command(truth: str, results: tuple[Path, ...], as_json: bool, **options: Any
     Give two files, or a data folder and a folder with one result file for each sequence. Several RESULTS are ranked
     together.
     """
-    from mottrack.pipeline.results.score import score
+    from mottrack.pipeline.score import score
 
     board = score(truth, results, **options)
     if as_json:

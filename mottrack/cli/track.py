@@ -43,7 +43,7 @@ def command(**options: Any) -> None:
         mottrack track street.mp4 --detector hf:classes=person --video tracked.mp4
         mottrack track frames/ --detections det.txt --tracker bytetrack --fps 25
     """
-    from mottrack.pipeline.streaming.track import track
+    from mottrack.pipeline.track import track
 
     summary = track(**{name: value for name, value in options.items() if value is not None})
     written = " and ".join(str(options[name]) for name in ("out", "video") if options[name])

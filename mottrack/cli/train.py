@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from mottrack.cli.options import device_option, plugin_option
+from mottrack.cli.options import SingleFlags, device_option, plugin_option
 
 if TYPE_CHECKING:
     from mottrack.plugin.options import Option
     from mottrack.plugin.registry import Registry
 
 
-class Trainers(click.Group):
+class Trainers(SingleFlags):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return [component.entry.name for component in _registry(ctx).components("trainer")]
 
@@ -33,7 +33,7 @@ class Trainers(click.Group):
 
         flags = [_flag(option) for name, option in component.options.items() if name != "registry"]
         trainer = click.Command(cmd_name, callback=run, params=flags, help=inspect.getdoc(component.factory))
-        return device_option(trainer) if "device" in inspect.signature(component.factory).parameters else trainer
+        return device_option(trainer) if "device" in component.signature.parameters else trainer
 
 
 def _registry(ctx: click.Context) -> "Registry":

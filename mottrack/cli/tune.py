@@ -16,7 +16,7 @@ def command(data: str, trials: int, **options: Any) -> None:
     of the data is scored with options found on it. Run it again to resume, or with more trials to go on.
     """
     board = run(data, tune=trials, **options)
-    tuned = {row["id"]: row for row in board if row["tuned"] and not row["control"]}
+    tuned = {row.id: row for row in board if row.tuned and not row.control}
     if not tuned:
         raise click.ClickException("Nothing was tuned: no tracker has a free option with a range.")
     click.echo("\nThe best options on all the data:")

@@ -1,11 +1,10 @@
 """Stand-ins that put an embedder's score in perspective, and seeded damage to detections."""
 
-from dataclasses import replace
-
 import numpy as np
 from numpy.typing import NDArray
 
 from mottrack.data.boxes import BoxTable
+from mottrack.data.masks import with_boxes
 from mottrack.data.sequence import Sequence
 from mottrack.digests import digest
 
@@ -35,10 +34,12 @@ def control_vectors(control: str, sequence: Sequence, detections: BoxTable, seed
 def _match_objects(sequence: Sequence, detections: BoxTable) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """The (M,) rows that show a labelled object, and its (M, 2) class and id. Distractors have identities too."""
     from mottrack.data.assignment import best_pairs
-    from mottrack.scoring.overlaps import box_overlaps
+    from mottrack.scoring.overlaps import box_overlaps, squares
 
     truth = sequence.truth()
     truth = truth.select(~truth.extra["region"] & (truth.ids >= 0))
+    if distance := sequence.match_distance:
+        truth, detections = (squares(table, 3 * distance) for table in (truth, detections))
     overlaps = box_overlaps(truth, detections)
     gains = np.where(overlaps.similarity >= _MIN_IOU, overlaps.similarity, 0.0)
     matched = best_pairs(overlaps.truth_indices, overlaps.track_indices, gains)
@@ -52,12 +53,10 @@ def survivors(detections: BoxTable, dropout: float, seed: int) -> NDArray[np.boo
 
 
 def jittered(detections: BoxTable, jitter: float, seed: int) -> BoxTable:
-    """Move each side by Gaussian noise whose deviation is `jitter` times the box's width or height."""
-    if not jitter:
-        return detections
+    """Move each side by Gaussian noise whose deviation is `jitter` times the box's width or height. Masks follow."""
     sizes = np.tile(detections.boxes[:, 2:] - detections.boxes[:, :2], 2)
     boxes = detections.boxes + jitter * sizes * _generator(detections, seed, "jitter").standard_normal(sizes.shape)
-    return replace(detections, boxes=np.sort(boxes.reshape(-1, 2, 2), axis=1).reshape(-1, 4))
+    return with_boxes(detections, np.sort(boxes.reshape(-1, 2, 2), axis=1).reshape(-1, 4))
 
 
 def _generator(detections: BoxTable, seed: int, purpose: str) -> np.random.Generator:

@@ -1,66 +1,51 @@
 """What to compare: the options of `compare`, from flags, keywords or a TOML file."""
 
-import math
+import inspect
 import os
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
-from numbers import Integral, Real
+from functools import wraps
+from itertools import product
 from pathlib import Path
-from types import NoneType
-from typing import Any, get_args, get_origin
+from types import UnionType
+from typing import Annotated, Any, Literal, ParamSpec, TypeVar, Union, get_args, get_origin
 
 import tomli_w
 
 from mottrack.data.files import read_text, safe_name
 from mottrack.data.limits import MAX_FRAMES
 from mottrack.errors import InputError, suggest
+from mottrack.pipeline.worker import TIMEOUT_SECONDS
+from mottrack.plugin.options import Limits, read_option
 from mottrack.plugin.spec import locate
+from mottrack.records import Condition
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 FORMAT = 1
 REPEAT_FILE = "repeat.toml"
-_PRACTICAL = ("jobs", "scheduler", "out", "file")  # where and how it runs, which changes no result
-CAMERAS = ("flow", "ecc", "none")
-
-# The lowest and highest value of each numeric option.
-_LIMITS = {
-    "strides": (1, 10**6), "dropouts": (0, 0.99), "jitters": (0, 1), "seed": (0, 2**63 - 1), "tune": (0, 10**6),
-    "jobs": (0, 1024), "length": (1, MAX_FRAMES), "fps": (1e-6, 1e6),
-}  # fmt: skip
-_KINDS: dict[type, tuple[Any, str]] = {
-    str: (str, "text"),
-    int: (Integral, "a whole number"),
-    float: (Real, "a number"),
-    bool: (bool, "true or false"),
-    Path: (str | os.PathLike, "a path"),
-}
+DEFAULT_TRIALS = 50
+DATA_OPTIONS = ("data", "sequences", "split", "fps", "protocol", "length", "labelled_frames", "match_distance")
+_PRACTICAL = ("jobs", "timeout", "scheduler", "out", "file")  # where and how it runs, which changes no result
 
 
 @dataclass(frozen=True)
 class Experiment:
-    """Every option of a comparison. The tuples from `trackers` on are the axes of its grid.
-
-    Attributes:
-        data: A path, ``"demo"``, a dataset SPEC, or a list of `Sequence` objects.
-        folder: What relative paths, those inside SPECs too, start from.
-        dropouts: Shares of the detections to remove at random.
-        jitters: Noise to add to each side of a detection, as a share of its size.
-        controls: Whether embedders are joined by the three reference rows.
-        tune: Trials of a cross-validated search for each row.
-        jobs: Worker processes: by default one for each core, up to 8. 0 runs everything in this process.
-        scheduler: The address of a Dask scheduler.
-        file: The experiment file that it was read from.
-    """
+    """Every option of a comparison, as `compare` describes them. `file` is the one that it was read from."""
 
     data: Any
     folder: Path = field(default_factory=Path.cwd)
     sequences: tuple[str, ...] = ()
     split: str = "all"
-    fps: float | None = None
-    length: int | None = None
+    fps: Annotated[float, Limits(1e-6, 10**6)] | None = None
+    length: Annotated[int, Limits(1, MAX_FRAMES)] | None = None
     protocol: str | None = None
+    match_distance: Annotated[float, Limits(1e-9, 10**9)] | None = None
+    labelled_frames: str | None = None
     detections: Path | None = None
-    shift_frames: int = 0
+    shift_frames: int | None = None
     class_map: str | None = None
     detector: str | None = None
     trackers: tuple[str, ...] = ()
@@ -68,16 +53,17 @@ class Experiment:
     costs: tuple[str, ...] = ()
     posts: tuple[str, ...] = ()
     public_filters: tuple[str, ...] = ()
-    strides: tuple[int, ...] = (1,)
-    dropouts: tuple[float, ...] = (0.0,)
-    jitters: tuple[float, ...] = (0.0,)
-    camera: str = "flow"
+    strides: tuple[Annotated[int, Limits(1, 10**6)], ...] = (1,)
+    dropouts: tuple[Annotated[float, Limits(0, 0.99)], ...] = (0.0,)
+    jitters: tuple[Annotated[float, Limits(0, 1)], ...] = (0.0,)
+    camera: Literal["flow", "ecc", "none"] = "flow"
     controls: bool = True
-    tune: int = 0
-    seed: int = 0
+    tune: Annotated[int, Limits(0, 10**6)] = 0
+    seed: Annotated[int, Limits(0, 2**63 - 1)] = 0
     plugins: tuple[Path, ...] = ()
     device: str = "auto"
-    jobs: int | None = None
+    jobs: Annotated[int, Limits(0, 1024)] | None = None
+    timeout: Annotated[float, Limits(1)] = TIMEOUT_SECONDS
     scheduler: str | None = None
     out: Path | None = None
     file: Path | None = None
@@ -85,10 +71,16 @@ class Experiment:
     def __post_init__(self) -> None:
         if self.detections and self.detector:
             raise InputError("Give either --detections or --detector, not both.")
-        if (self.shift_frames or self.class_map) and not self.detections:
-            raise InputError("--shift-frames and --class-map apply to the files of --detections, and none are given.")
-        if self.camera not in CAMERAS:
-            raise InputError(f"There is no camera method {self.camera!r}. {suggest(self.camera, CAMERAS)}")
+        if self.shift_frames and self.detector:
+            raise InputError("--shift-frames applies to files of detections, not to a detector.")
+        if self.class_map and not self.detections:
+            raise InputError(
+                "--class-map applies to the files of --detections. Name them, even if they are det/det.txt."
+            )
+
+    @property
+    def conditions(self) -> list[Condition]:
+        return [Condition(*values) for values in product(self.strides, self.dropouts, self.jitters)]
 
     def settings(self) -> dict[str, Any]:
         """The options that decide the results, as plain values."""
@@ -101,9 +93,21 @@ class Experiment:
 
 
 _TYPES = {item.name: item.type for item in fields(Experiment)}
+_WRAPPERS = (tuple, Union, UnionType)  # around the type of one value
 
 
-def make_experiment(data: Any, options: Mapping[str, Any]) -> Experiment:
+def flags_as_keywords(function: Callable[P, T]) -> Callable[P, T]:
+    """Lets a keyword be spelt in the singular, as its flag is, and offers the nearest one for a mistyped one."""
+    known = inspect.signature(function).parameters
+
+    @wraps(function)
+    def call(*arguments: P.args, **options: P.kwargs) -> T:
+        return function(*arguments, **_by_name(options, known))  # type: ignore[call-arg]
+
+    return call
+
+
+def make_experiment(data: Any, **options: Any) -> Experiment:
     """`data` may be an experiment file. `options` then replace what it says; None stands for not given."""
     given = _convert(options, Path.cwd())
     if not is_experiment_file(data):
@@ -152,39 +156,33 @@ def _locate_data(data: Any, folder: Path) -> Any:
     return locate(data, folder) if isinstance(data, str) and "=" in data else str(data)
 
 
-def _convert(options: Mapping[str, Any], folder: Path) -> dict[str, Any]:
-    """Check names and types. A name may be spelt as its flag is, and one value may stand for a list."""
-    converted: dict[str, Any] = {}
+def _by_name(options: Mapping[str, Any], known: Iterable[str]) -> dict[str, Any]:
+    """The options that are not None, under their own names. A key may be spelt as its flag is."""
+    named: dict[str, Any] = {}
     for key, value in options.items():
-        name = key.replace("-", "_")
-        name = f"{name}s" if f"{name}s" in _TYPES else name
-        if name not in _TYPES or name in ("data", "file"):
-            raise InputError(f"There is no option {key!r}. {suggest(name, _TYPES)}")
-        if value is None:
-            continue
-        if name in converted:
+        spellings = key.replace("-", "_"), key.replace("-", "_") + "s"
+        if (name := next((name for name in spellings if name in known), None)) is None:
+            raise InputError(f"There is no option {key!r}. {suggest(spellings[0], known)}")
+        if value is not None and name in named:
             raise InputError(f"The option {name!r} is set twice.")
-        declared = _TYPES[name]
-        kind = next((part for part in get_args(declared) if part is not NoneType), declared)
-        if get_origin(declared) is not tuple:
-            converted[name] = _convert_value(name, value, kind, folder)
-            continue
-        values = list(value) if isinstance(value, Iterable) and not isinstance(value, str | Mapping) else [value]
+        named |= {} if value is None else {name: value}
+    return named
+
+
+def _convert(options: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """Check names and values as those of a SPEC are checked. One value may stand for a list."""
+    converted: dict[str, Any] = {}
+    for name, value in _by_name(options, _TYPES.keys() - {"data", "file"}).items():
+        declared, is_list = _TYPES[name], isinstance(value, Iterable) and not isinstance(value, str | Mapping)
+        is_axis = get_origin(declared) is tuple
+        option = read_option(name, get_args(declared)[0] if get_origin(declared) in _WRAPPERS else declared)
+        if is_list and not is_axis:
+            raise InputError(f"The option {name!r} takes one value, not {value!r}.")
+        values = [option.checked(one, "A comparison") for one in (value if is_list else [value])]
+        values = [_full_path(one, folder) if option.type is Path else one for one in values]
         if values:
-            converted[name] = tuple(dict.fromkeys(_convert_value(name, item, kind, folder) for item in values))
+            converted[name] = tuple(dict.fromkeys(values)) if is_axis else values[0]
     return converted
-
-
-def _convert_value(name: str, value: Any, kind: Any, folder: Path) -> Any:
-    accepted, description = _KINDS[kind]
-    if not isinstance(value, accepted) or (isinstance(value, bool) and kind is not bool):
-        raise InputError(f"The option {name!r} takes {description}, not {value!r}.")
-    if "\0" in str(value):
-        raise InputError(f"The option {name!r} holds a zero byte.")
-    low, high = _LIMITS.get(name, (-math.inf, math.inf))
-    if kind in (int, float) and not low <= value <= high:
-        raise InputError(f"The option {name!r} takes values from {low:,} to {high:,}, not {value}.")
-    return _full_path(value, folder) if kind is Path else kind(value)
 
 
 def _full_path(path: str | os.PathLike[str], folder: Path) -> Path:

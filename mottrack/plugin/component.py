@@ -8,6 +8,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+from mottrack import extras
 from mottrack.errors import InputError, MottrackError, PluginError, suggest
 from mottrack.plugin.entry import Entry, Target, Weights
 from mottrack.plugin.options import REQUIRED, Option, read_options
@@ -53,7 +54,12 @@ class Component:
         except (NameError, TypeError, ValueError) as error:
             raise PluginError(f"Cannot read the options of {self} from {self.provider}: {error}") from error
 
+    @property
+    def is_built_in(self) -> bool:
+        return self.provider.partition(" ")[0] == "mottrack"
+
     def load(self, target: Target) -> Callable[..., Any]:
+        extras.require(self.entry.extra, f"The {self}")
         try:
             return pkgutil.resolve_name(target) if isinstance(target, str) else target
         except Exception as error:
@@ -61,10 +67,12 @@ class Component:
 
     def failure(self, error: Exception) -> PluginError:
         """Name this component as the source of `error`."""
-        message = f"The {self} from {self.provider} failed: {type(error).__name__}: {error}"
-        if isinstance(error, ImportError) and self.entry.extra:
-            message += f'\nIn a checkout of mottrack, run: pip install ".[{self.entry.extra}]"'
-        return PluginError(message)
+        lacks_extra = isinstance(error, ImportError) and self.entry.extra
+        advice = f"\nRun: {extras.install_command(self.entry.extra)}" if lacks_extra else ""
+        return self.fault(f"failed: {type(error).__name__}: {error}{advice}")
+
+    def fault(self, what: str) -> PluginError:
+        return PluginError(f"The {self} from {self.provider} {what}")
 
     @property
     def all_options(self) -> dict[str, Option]:
@@ -79,10 +87,7 @@ class Component:
         for name, value in given.items():
             if name not in options:
                 raise InputError(f"The {self} has no option {name!r}. {suggest(name, options)}")
-            try:
-                values[name] = options[name].convert(value)
-            except ValueError as error:
-                raise InputError(f"The {self} cannot take {name}={value}: {error}.".replace("?.", "?")) from None
+            values[name] = options[name].checked(value, f"The {self}")
         if missing := [name for name, value in values.items() if value is REQUIRED]:
             raise InputError(f"The {self} needs {format_spec(self.entry.name, dict.fromkeys(missing, '...'))}")
         return Choice(self, values, format_spec(self.entry.name, {name: values[name] for name in given}))
@@ -101,10 +106,13 @@ class Choice:
     options: Mapping[str, Any]
     spec: str
 
+    def takes(self, name: str) -> bool:
+        """Whether the factory names this parameter. One that takes ``device`` is taken to run a network."""
+        return name in self.component.signature.parameters
+
     def bind(self, **supplied: Any) -> "partial[Any]":
         """The factory with its options filled in, and those of `supplied` that it names."""
-        named = self.component.signature.parameters
-        arguments = {key: value for key, value in {**self.options, **supplied}.items() if key in named}
+        arguments = {key: value for key, value in {**self.options, **supplied}.items() if self.takes(key)}
         return partial(self.component.factory, **arguments)
 
     def create(self, **supplied: Any) -> Any:

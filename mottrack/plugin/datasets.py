@@ -27,6 +27,13 @@ log = logging.getLogger(__name__)
 # Tried in this order, from the most particular. Others come after them, so installing one changes no result.
 FIRST_LAYOUTS = ("mots", "mot", "visdrone", "kitti", "coco-video", "bdd100k", "files", "footage")
 
+# For each thing that a component may need of the data: its name in a message, and the attribute that holds it.
+_INPUTS = {
+    **dict.fromkeys(("pictures", "image", "warp"), ("pictures", "pictures")),
+    "public": ("public detections (det/det.txt)", "has_public"),
+    "truth": ("ground truth", "has_truth"),
+}
+
 Data = str | Path | Sequence | Iterable[Sequence]
 
 
@@ -39,18 +46,38 @@ def open_data(
     fps: float | None = None,
     protocol: str | None = None,
     length: int | None = None,
+    labelled_frames: str | None = None,
+    match_distance: float | None = None,
+    shift_public: int = 0,
     needs_pictures: bool = True,
 ) -> list[Sequence]:
     """Open a path, a dataset's SPEC such as ``demo`` or ``mot:path=DIR,first_frame=0``, or ready-made sequences.
 
     Args:
         sequences: Glob patterns for the names to keep.
+        split: ``all``, ``train-half`` or ``val-half``.
+        registry: From `load_registry`, to use plugin files.
         fps: Replaces the data's frame rate.
         protocol: Replaces the layout's choice. ``classless`` works with every layout.
         length: The number of frames, for labels that do not state it.
+        labelled_frames: Which frames were labelled, if not all: ``all``, ``present`` or ``FIRST-LAST``.
+        match_distance: For labels that are points, the distance in pixels within which two match.
+        shift_public: Added to the frame numbers of the data's own detections.
         needs_pictures: False for scoring, which is indifferent to missing pictures.
     """
-    layout, found = find_data(data, sequences=sequences, registry=registry, fps=fps, protocol=protocol, length=length)
+    layout, found = find_data(
+        data,
+        sequences=sequences,
+        registry=registry,
+        fps=fps,
+        protocol=protocol,
+        length=length,
+        labelled_frames=labelled_frames,
+    )
+    if match_distance:
+        found = [replace(one, rules=replace(one.rules, match_distance=match_distance)) for one in found]
+    if shift_public:
+        found = [replace(one, public_source=_shifted_public(one, shift_public)) for one in found]
     for one in found if needs_pictures else ():
         if one.pictures:
             one.pictures.verify(one.length)
@@ -68,6 +95,7 @@ def find_data(
     fps: float | None = None,
     protocol: str | None = None,
     length: int | None = None,
+    labelled_frames: str | None = None,
 ) -> tuple[str, list[Sequence]]:
     """The layout's name and the whole sequences, without the checks of pictures and the notices of `open_data`."""
     if isinstance(data, str | Path):
@@ -81,7 +109,7 @@ def find_data(
     changes: dict[str, Any] = {"has_siblings": len(chosen) > 1}
     if fps is not None:
         changes |= {"fps": fps, "fps_assumed": False}
-    return layout, [replace(one, **changes) for one in chosen]
+    return layout, [replace(one, **changes).with_labelled_frames(labelled_frames) for one in chosen]
 
 
 def _load(data: str | Path, registry: Registry, hints: dict[str, Any]) -> tuple[str, list[Sequence]]:
@@ -197,6 +225,23 @@ def _merged_public(original: Sequence, merged: Sequence) -> BoxTable:
     table = source(merged) if callable(source) else source
     assert table is not None
     return replace(table, labels=np.ones_like(table.labels))
+
+
+def _shifted_public(sequence: Sequence, shift: int) -> BoxTable | None:
+    """Boxes that the shift moves past either end have no frame to be in, and are left out."""
+    if (table := sequence.public()) is None:
+        return None
+    table = table.select((table.frames + shift >= 0) & (table.frames + shift < table.length))
+    return replace(table, offsets=np.searchsorted(table.frames + shift, np.arange(table.length + 1)))
+
+
+def require_inputs(who: str, needs: Iterable[str], sequences: list[Sequence]) -> None:
+    """Stop if a sequence lacks one of the things that `who` needs."""
+    for need in sorted(_INPUTS.keys() & set(needs)):
+        words, attribute = _INPUTS[need]
+        if lacking := [one.name for one in sequences if not getattr(one, attribute)]:
+            hint = " Choose the others with --sequences." if len(lacking) < len(sequences) else ""
+            raise InputError(f"{who} needs {words}, and there are none for {listed(lacking)}.{hint}")
 
 
 def describe_data(sequences: list[Sequence], layout: str, mention_fps: bool = True) -> list[str]:

@@ -10,13 +10,15 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from mottrack.data.boxes import BoxTable
+from mottrack.data.boxes import BoxTable, find_bad_box
+from mottrack.data.classes import match_class
 from mottrack.data.masks import encode_masks
 from mottrack.data.sequence import ANY_OBJECT, Sequence
 from mottrack.devices import Batcher, download, numerics, prefetch, upload
-from mottrack.errors import InputError, MottrackError, PluginError, suggest
+from mottrack.errors import InputError, suggest
 from mottrack.plugin.component import Choice
-from mottrack.plugin.embedders import checked_image
+from mottrack.plugin.datasets import require_inputs
+from mottrack.plugin.model import Model, batches, checked_image
 from mottrack.plugin.registry import Registry, load_registry
 
 # The built-in networks report boxes down to this score, so that any threshold can be applied to cached output.
@@ -57,6 +59,8 @@ class Frame:
         truth: The labelled boxes that count in a score, for ``"truth"``.
         public: The sequence's own detections, for ``"public"``.
         previous: All that this detector returned for the frame before, for ``"previous"``.
+        time: In seconds, where `track` reads a source that records it.
+        columns: Further columns of the boxes that a file gives for this frame.
     """
 
     index: int = 0
@@ -65,6 +69,8 @@ class Frame:
     truth: Any = None
     public: Any = None
     previous: Any = None
+    time: float | None = None
+    columns: Mapping[str, Any] = field(default_factory=dict)
     _tensor: Any = field(default=None, repr=False)
 
     def tensor(self, device: str) -> Any:
@@ -75,7 +81,7 @@ class Frame:
     @property
     def pixels(self) -> Any:
         """The picture where it is cheapest to crop: on the GPU if it is there already."""
-        return self.image if self._tensor is None or self._tensor.is_cpu else self._tensor
+        return self._tensor if self._tensor is not None and self._tensor.is_cuda else self.image
 
 
 class DetectorPlugin(Protocol):
@@ -103,14 +109,6 @@ def as_table(frames: Iterable[Detections]) -> BoxTable:
 
 def frame_of(table: BoxTable, frame: int) -> Detections:
     return Detections(table.boxes, table.scores, table.labels, table.extra.get("masks")).select(table.rows(frame))
-
-
-# Names that detection and tracking data sets give to one kind of object.
-_SYNONYMS = (
-    ("person", "pedestrian", "people", "human", "dancer"),
-    ("motorcycle", "motorbike"),
-    ("airplane", "aeroplane"),
-)
 
 
 class Selection:
@@ -181,17 +179,6 @@ def _targets(classes: str | None, sources: Mapping[int, str], detector: str) -> 
     return {_find(source.strip(), sources, detector): (target or source).strip() for source, _, target in items}
 
 
-def _plain(name: str) -> str:
-    return " ".join(name.casefold().replace("_", " ").replace("-", " ").split())
-
-
-def match_class(name: str, names: Mapping[int, str]) -> int | None:
-    """The label with this name, or failing that with a synonym."""
-    labels = {_plain(text): label for label, text in reversed(list(names.items()))}
-    synonyms = next((group for group in _SYNONYMS if _plain(name) in group), ())
-    return next((labels[word] for word in (_plain(name), *synonyms) if word in labels), None)
-
-
 def _find(name: str, names: Mapping[int, str], owner: str) -> int:
     label = match_class(name, names)
     if label is None:
@@ -199,23 +186,23 @@ def _find(name: str, names: Mapping[int, str], owner: str) -> int:
     return label
 
 
-class Detector:
+class Detector(Model):
     """A detector plugin, with batching in front of it and checks behind it.
 
     Attributes:
         class_names: The meaning of its raw labels, or None if they are the data's own.
     """
 
-    def __init__(self, choice: Choice, device: str = "auto") -> None:
-        numerics(device)  # refuses a mistyped device, even for a plugin that takes none
-        self.choice = choice
+    def __init__(self, choice: Choice, device: str = "auto", **supplied: Any) -> None:
+        super().__init__(choice, device, **supplied)
         self.inputs = detector_inputs(choice)
-        self.model = choice.create(device=device)
         if not callable(getattr(self.model, "detect", None)):
             raise self._broken("must have detect(frames)")
         names = getattr(self.model, "class_names", None)
         self.class_names: dict[int, str] | None = dict(enumerate(names)) if isinstance(names, list | tuple) else names
-        self.batcher = Batcher(1 if "previous" in self.inputs else max(getattr(self.model, "batch_size", 1), 1))
+        size = 1 if "previous" in self.inputs else max(getattr(self.model, "batch_size", 1), 1)
+        # A GPU rounds differently at each batch size, and detections must be the same in every run.
+        self.batcher = Batcher(size, self.device, halves=numerics(self.device) == "cpu")
 
     @cached_property
     def selection(self) -> Selection:
@@ -227,39 +214,22 @@ class Detector:
         if self.inputs != {"pictures"}:
             raise InputError(f"The {self.choice.component} needs a whole sequence: use mottrack.track.")
         image = download(checked_image(image))
-        return self.selection.frame(self._detect_batch([Frame(0, (image.shape[1], image.shape[0]), image)])[0])
+        ((_, raw),) = self.stream([Frame(0, (image.shape[1], image.shape[0]), image)])
+        return self.selection.frame(raw)
 
     def stream(self, frames: Iterable[Frame], previous: Detections | None = None) -> Iterator[tuple[Frame, Detections]]:
         """Each frame with its raw detections. If `frames` raises an error, the frames before it are yielded first."""
-        for batch in self._batches(frames):
+        runs = batches(
+            frames,
+            fits=lambda batch, frame: frame.size == batch[0].size,
+            is_full=lambda batch: len(batch) >= self.batcher.size,
+        )
+        for batch in runs:
             if "previous" in self.inputs:
                 batch[0].previous = NO_DETECTIONS if previous is None else previous
-            try:
-                found = [one for part in self.batcher.run(self._detect_batch, batch) for one in part]
-            except MottrackError:
-                raise
-            except Exception as error:
-                raise self.choice.component.failure(error) from error
+            found = [one for part in self._run(self._detect_batch, batch) for one in part]
             yield from zip(batch, found, strict=True)
             previous = found[-1]
-
-    def _batches(self, frames: Iterable[Frame]) -> Iterator[list[Frame]]:
-        batch: list[Frame] = []
-        try:
-            for frame in frames:
-                if batch and frame.size != batch[0].size:
-                    yield batch
-                    batch = []
-                batch.append(frame)
-                if len(batch) >= self.batcher.size:
-                    yield batch
-                    batch = []
-        except Exception:
-            if batch:
-                yield batch
-            raise
-        if batch:
-            yield batch
 
     def _detect_batch(self, frames: list[Frame]) -> list[Detections]:
         found = list(self.model.detect(frames))
@@ -276,8 +246,8 @@ class Detector:
             raise self._broken(f"returned the shapes {shapes} {where}; expected (N, 4), (N,), (N,)")
         if not all(np.isfinite(column).all() for column in (boxes, scores, labels)):
             raise self._broken(f"returned NaN or infinity {where}")
-        if (boxes[:, 2:] < boxes[:, :2]).any():
-            raise self._broken(f"returned a box with swapped corners {where}; boxes are x1, y1, x2, y2")
+        if bad := find_bad_box(boxes):
+            raise self._broken(f"returned a bad box {where}: {bad.problem}")
         if self.class_names and (unnamed := set(labels.tolist()) - set(self.class_names)):
             raise self._broken(f"returned the label {unnamed.pop():g} {where}, which its class_names lack")
         masks = None if found.masks is None else download(found.masks)
@@ -289,18 +259,10 @@ class Detector:
             masks = encode_masks(masks > 0.5) if masks.size else np.empty(0, object)
         return Detections(boxes, scores, labels.astype(np.int64), masks)
 
-    def _broken(self, what: str) -> PluginError:
-        return PluginError(f"The {self.choice.component} from {self.choice.component.provider} {what}.")
-
 
 def create_detector(spec: str, *, device: str = "auto", registry: Registry | None = None, **options: Any) -> Detector:
     """Load the detector that `spec` names. `options` override those in its text."""
     return Detector((registry or load_registry()).choose("detector", spec, options), device)
-
-
-def network_options(choice: Choice) -> dict[str, Any]:
-    """The options that change a detector's raw output, for cache keys: not ``min_score`` or ``classes``."""
-    return {name: choice.options[name] for name in choice.component.options}
 
 
 def detector_inputs(choice: Choice) -> frozenset[str]:
@@ -309,22 +271,14 @@ def detector_inputs(choice: Choice) -> frozenset[str]:
     return needs if needs & {"truth", "public"} else needs | {"pictures"}
 
 
-def sequence_frames(
-    choice: Choice, sequence: Sequence, start: int = 0, images: Iterable[Any] | None = None
-) -> Iterator[Frame]:
-    """The inputs that a detector reads, from frame `start` on. `images` replace the sequence's pictures."""
+def sequence_frames(choice: Choice, sequence: Sequence, start: int = 0) -> Iterator[Frame]:
+    """The inputs that a detector reads, from frame `start` on."""
     inputs = detector_inputs(choice)
-    at_hand = {"pictures": sequence.pictures, "truth": sequence.has_truth, "public": sequence.has_public}
-    for name, what in (("pictures", "pictures"), ("truth", "ground truth"), ("public", "public detections")):
-        if name in inputs and not at_hand[name]:
-            raise InputError(f"The {choice.component} needs {what}, and {sequence.name} has none.")
+    require_inputs(f"The {choice.component}", inputs, [sequence])
     truth = sequence.scored_truth() if "truth" in inputs else None
     public = sequence.public() if "public" in inputs else None
     frames = range(start, sequence.length)
-    if images is None:
-        images = (
-            sequence.pictures.read(frames) if sequence.pictures and "pictures" in inputs else repeat(None, len(frames))
-        )
+    images = sequence.pictures.read(frames) if sequence.pictures and "pictures" in inputs else repeat(None, len(frames))
     return (
         Frame(
             sequence.source_frames[frame],

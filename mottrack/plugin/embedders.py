@@ -1,7 +1,7 @@
 """From pictures and boxes to unit vectors, through any embedder plugin."""
 
 import time
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from mottrack.data.crops import checked_boxes, cut_crops
-from mottrack.devices import Batcher, download, numerics, prefetch, upload
-from mottrack.errors import InputError, MottrackError, PluginError
+from mottrack.data.boxes import checked_boxes
+from mottrack.data.crops import cut_crops
+from mottrack.devices import Batcher, download, prefetch, upload
 from mottrack.plugin.component import Choice
+from mottrack.plugin.model import Model, batches, checked_image
 from mottrack.plugin.registry import Registry, load_registry
 
 Vectors = NDArray[np.float32]
@@ -27,7 +28,7 @@ class Crops(NamedTuple):
     seconds: float = 0.0
 
 
-class Embedder:
+class Embedder(Model):
     """An embedder plugin, with cropping and batching in front of it and checks behind it.
 
     Attributes:
@@ -36,16 +37,14 @@ class Embedder:
         seconds: The time spent so far on cutting and encoding its boxes.
     """
 
-    def __init__(self, choice: Choice, device: str = "auto") -> None:
-        numerics(device)  # refuses a mistyped device, even for a plugin that takes none
-        self.choice = choice
-        self.model = choice.create(device=device)
+    def __init__(self, choice: Choice, device: str = "auto", **supplied: Any) -> None:
+        super().__init__(choice, device, **supplied)
         size = np.asarray(getattr(self.model, "input_size", ()))
         if size.shape != (2,) or size.min() < 1 or not callable(getattr(self.model, "encode", None)):
             raise self._broken("must have input_size = (height, width) and encode(crops)")
         self.input_size = (int(size[0]), int(size[1]))
         self.crop_device: str | None = getattr(self.model, "crop_device", None)
-        self.batcher = Batcher(getattr(self.model, "batch_size", 64))
+        self.batcher = Batcher(getattr(self.model, "batch_size", 64), self.device)
         self.seconds = 0.0
         self._length: int | None = None
 
@@ -69,12 +68,7 @@ class Embedder:
         """(N, E) vectors of unit length for (N, h, w, 3) uint8 crops of `input_size`."""
         if len(crops) == 0:
             return np.zeros((0, self.dimensions), np.float32)
-        try:
-            return np.concatenate(self.batcher.run(self._encode_batch, crops))
-        except MottrackError:
-            raise
-        except Exception as error:
-            raise self.choice.component.failure(error) from error
+        return np.concatenate(self._run(self._encode_batch, crops))
 
     def encode_frames(self, frames: Sequence[Crops]) -> list[Vectors]:
         """The vectors of each frame, computed together."""
@@ -99,9 +93,6 @@ class Embedder:
         lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
         return (vectors / np.where(lengths > 0, lengths, 1)).astype(np.float32)
 
-    def _broken(self, what: str) -> PluginError:
-        return PluginError(f"The {self.choice.component} from {self.choice.component.provider} {what}.")
-
 
 def create_embedder(spec: str, *, device: str = "auto", registry: Registry | None = None, **options: Any) -> Embedder:
     """Load the embedder that `spec` names. `options` override those in its text."""
@@ -118,34 +109,15 @@ def embed_frames(
     """
     cut = (_cut_frame(embedders, image, boxes) for image, boxes in frames)
     limit = max((embedder.batcher.size for embedder in embedders), default=1)
+
+    def fits(group: list[list[Crops]], frame: list[Crops]) -> bool:
+        return sum(len(crops[0].pixels) for crops in (*group, frame) if crops) <= limit
+
     with closing(prefetch(cut, min(max_frames, 8))) as ready:
-        for group in _groups(ready, limit, max_frames):
+        for group in batches(ready, fits, is_full=lambda group: len(group) >= max_frames):
             encoded = [embedder.encode_frames([frame[i] for frame in group]) for i, embedder in enumerate(embedders)]
             for position in range(len(group)):
                 yield [vectors[position] for vectors in encoded]
-
-
-def _groups(frames: Iterator[list[Crops]], max_crops: int, max_frames: int) -> Iterator[list[list[Crops]]]:
-    """Runs of frames that fit one batch, where a single frame does."""
-    group: list[list[Crops]] = []
-    crops = 0
-    try:
-        for frame in frames:
-            count = len(frame[0].pixels) if frame else 0
-            if group and crops + count > max_crops:
-                yield group
-                group, crops = [], 0
-            group.append(frame)
-            crops += count
-            if len(group) >= max_frames:
-                yield group
-                group, crops = [], 0
-    except Exception:
-        if group:
-            yield group
-        raise
-    if group:
-        yield group
 
 
 def _cut_frame(embedders: Sequence[Embedder], image: Any, boxes: ArrayLike) -> list[Crops]:
@@ -165,15 +137,6 @@ def _cut_frame(embedders: Sequence[Embedder], image: Any, boxes: ArrayLike) -> l
         crops[key]._replace(pixels=crops[key].pixels + 0) if key in wanted[:position] else crops[key]
         for position, key in enumerate(wanted)
     ]
-
-
-def checked_image(image: Any) -> Any:
-    image = image if hasattr(image, "detach") else np.asarray(image)
-    if image.ndim != 3 or image.shape[2] != 3 or not str(image.dtype).endswith("uint8"):
-        raise InputError(
-            f"A picture must be (height, width, 3) uint8 RGB; this one is {tuple(image.shape)} {image.dtype}."
-        )
-    return image
 
 
 def _join(parts: list[Any]) -> Any:

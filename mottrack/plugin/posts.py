@@ -2,11 +2,12 @@
 
 import re
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mottrack.data.boxes import BoxTable
+from mottrack.data.boxes import BoxTable, find_bad_box
 from mottrack.plugin.component import Choice
 
 # A plus only chains when a name follows, so that 1e+3 is left alone.
@@ -35,9 +36,9 @@ def split_chain(spec: str | None) -> list[str]:
     return [part.strip() for part in _CHAIN.split(spec)] if spec else []
 
 
-def apply_post(post: Choice, tracks: BoxTable, context: PostContext) -> BoxTable:
+def apply_post(post: Choice, tracks: BoxTable, context: PostContext, **supplied: Any) -> BoxTable:
     try:
-        result = post.bind()(tracks, context)
+        result = post.bind(**supplied)(tracks, context)
         _check(result, tracks.length, len(context.detections))
     except Exception as error:
         raise post.component.failure(error) from error
@@ -53,10 +54,11 @@ def _check(tracks: BoxTable, length: int, detection_count: int) -> None:
     if any(column.shape != (len(tracks),) for column in (tracks.scores, tracks.labels, tracks.ids, rows)):
         raise ValueError("its columns differ in length")
     frames = tracks.frames
+    if bad := find_bad_box(tracks.boxes):
+        raise ValueError(f"in frame {frames[bad.row] + 1}, {bad.problem}")
     order = np.lexsort((tracks.ids, frames))
     faults = {
-        "a box that is not finite": ~np.isfinite(tracks.boxes).all(axis=1) | ~np.isfinite(tracks.scores),
-        "a box with swapped corners": (tracks.boxes[:, 2:] < tracks.boxes[:, :2]).any(axis=1),
+        "a score that is not finite": ~np.isfinite(tracks.scores),
         "a negative id": tracks.ids < 0,
         "a row that is no detection's": (rows < -1) | (rows >= detection_count),
         "one id twice": np.append((np.diff(frames) == 0) & (np.diff(tracks.ids[order]) == 0), False)[: len(tracks)],

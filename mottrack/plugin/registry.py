@@ -116,4 +116,7 @@ def _import_file(file: Path) -> ModuleType:
         if neighbour.is_dir() or neighbour.with_suffix(".py").is_file():
             raise ModuleNotFoundError(f"{error}. To import from its folder, set PYTHONPATH={file.parent}") from error
         raise
+    import cloudpickle
+
+    cloudpickle.register_pickle_by_value(module)  # so that a tracker from this file unpickles in any process
     return module

@@ -1,25 +1,38 @@
-"""The identity of a component's code, found by reading its source files and importing nothing."""
+"""What a component's results may depend on: its code, found without importing any, and the files that it reads."""
 
 import ast
 import inspect
 import os
+import re
 import sys
-from collections.abc import Callable, Iterator
+import sysconfig
+import threading
+from collections.abc import Iterable, Iterator
 from functools import cache, partial
 from importlib.metadata import distributions
-from importlib.util import find_spec
+from importlib.util import find_spec, source_from_cache
 from pathlib import Path
+from typing import Any
 
+from mottrack.data.files import cache_folder
 from mottrack.digests import digest
 
+LIBRARIES = ("mottrack", "numpy", "numba", "lap", "scipy", "trackeval")
+PICTURE_LIBRARIES = (
+    "opencv-python", "pillow", "av", "torch", "torchvision", "onnxruntime", "torchreid", "kornia", "timm", "mmdet",
+    "transformers",
+)  # fmt: skip
+
 _OURS = ("mottrack", "mottrack_plugins")
+_BYTECODE = re.compile(r"__pycache__.[^.]+\.[^.]+\.pyc$")
+_watching = threading.local()
 
 
 def source_digest(target: object, with_libraries: bool = True) -> str:
     """The digest of the module that defines `target`, and of the code that this imports, however indirectly.
 
-    Its own package, mottrack and files outside site-packages count by their content, so that an edit to a helper is
-    noticed. Installed libraries count by their version.
+    Its own package and files outside site-packages count by their content, so that an edit to a helper is noticed.
+    Installed libraries count by their version, and mottrack does not count.
     """
     while isinstance(target, partial):
         target = target.func
@@ -34,9 +47,9 @@ def source_digest(target: object, with_libraries: bool = True) -> str:
         for level, name in _imports(file):
             top, *rest = name.split(".")
             root = file.parents[level - 1] / top if level else locate(top)
-            if root is None:
+            if root is None or (not level and top != own and top in _OURS):
                 continue
-            if not level and top not in (own, *_OURS) and _is_installed(root):
+            if not level and top != own and _is_installed(root):
                 libraries.add(top)
                 continue
             found = modules_at(root, *rest)
@@ -46,15 +59,65 @@ def source_digest(target: object, with_libraries: bool = True) -> str:
     return digest(sorted(digest(file.read_bytes()) for file in files), versions)
 
 
+def outside_digest(target: Any) -> str:
+    """The name and the source of a class or function from outside mottrack. Empty for mottrack's own."""
+    while isinstance(target, partial):
+        target = target.func
+    is_ours = str(getattr(target, "__module__", "")).partition(".")[0] in _OURS
+    return "" if is_ours else digest(getattr(target, "__qualname__", ""), source_digest(target))
+
+
 @cache
-def loaded_source_digest(target: Callable[..., object]) -> str:
-    """`source_digest`, worked out once in a process. For code that is not loaded again when it is edited."""
-    return source_digest(target)
-
-
 def core_digest() -> str:
-    """The digest of every module of mottrack itself."""
-    return digest(sorted(digest(file.read_bytes()) for file in Path(__file__).parents[1].rglob("*.py")))
+    """The digest of every module of mottrack and its built-in plugins."""
+    files = (file for name in _OURS if (root := _locate(name)) for file in root.rglob("*.py"))
+    return digest(sorted(digest(file.read_bytes()) for file in files))
+
+
+@cache
+def installation_digest() -> str:
+    """It changes when mottrack is edited or upgraded, or a library that computes its results is."""
+    return digest(core_digest(), library_versions(LIBRARIES + PICTURE_LIBRARIES))
+
+
+def library_versions(names: Iterable[str]) -> dict[str, str]:
+    return {name: version for name in names if (version := _version(name))}
+
+
+class FileReads:
+    """The files that Python opens for reading inside ``with``, on that thread. Libraries' own files are left out."""
+
+    def __init__(self) -> None:
+        self._opened: set[str] = set()
+        self._files: set[Path] = set()
+        _listen_for_opens()
+
+    def __enter__(self) -> None:
+        _watching.paths = self._opened
+
+    def __exit__(self, *_: object) -> None:
+        _watching.paths = None
+
+    def files(self) -> set[Path]:
+        roots = [sysconfig.get_path("stdlib"), "/proc", "/sys", "/dev", cache_folder(), *map(_locate, _OURS)]
+        others = [Path(root).resolve() for root in roots if root]
+        while self._opened:
+            name = self._opened.pop()
+            path = Path(source_from_cache(name) if _BYTECODE.search(name) else name).resolve()
+            if not _is_installed(path) and not any(map(path.is_relative_to, others)) and path.is_file():
+                self._files.add(path)
+        return self._files
+
+
+@cache
+def _listen_for_opens() -> None:
+    def hear(event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "open" and (paths := getattr(_watching, "paths", None)) is not None:
+            path, _, flags = arguments
+            if not isinstance(path, int) and not flags & (os.O_WRONLY | os.O_RDWR):
+                paths.add(os.path.abspath(os.fsdecode(path)))  # noqa: PTH100
+
+    sys.addaudithook(hear)
 
 
 @cache

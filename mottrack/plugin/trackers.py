@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mottrack.data.classes import match_class
 from mottrack.engine.protocol import BirthFilter, Tracker
 from mottrack.engine.recipe import Recipe, Term, declared
 from mottrack.errors import InputError, PluginError, suggest
@@ -59,33 +60,34 @@ def create_tracker(
         raise InputError(f"fps must be a positive number, not {fps}.")
     registry = registry or load_registry()
     choice = registry.choose("tracker", spec, options)
-    birth_filter = _birth_filter(registry.choose("filter", public_filter)) if public_filter else None
-    made = choice.create(fps=fps, device=device, class_names=class_names, birth_filter=birth_filter)
+    supplied = {"fps": fps, "device": device, "class_names": class_names}
+    birth_filter = _birth_filter(registry.choose("filter", public_filter), supplied) if public_filter else None
+    made = choice.create(birth_filter=birth_filter, **supplied)
     if isinstance(made, Recipe):
         from mottrack.engine.tracker import RecipeTracker  # loads numba
 
         if cost:
-            made = made.with_cost(tuple(_term(*term) for term in resolve_cost(cost, registry)))
+            made = made.with_cost(tuple(_term(*term, supplied) for term in resolve_cost(cost, registry)))
         return RecipeTracker(made, fps, birth_filter, _grouping(choice.options["classes"], class_names or {}))
 
     if not callable(getattr(made, "update", None)):
         raise PluginError(f"The {choice.component} must give a Recipe or an object with `update`, not {made!r}.")
     if cost or (choice.options["classes"] != "separate" and "classes" not in choice.component.options):
         raise InputError(f"The {choice.component} is not a recipe, so it takes neither a cost nor `classes`.")
-    if birth_filter and "birth_filter" not in choice.bind(birth_filter=birth_filter).keywords:
+    if birth_filter and not choice.takes("birth_filter"):
         raise InputError(f"The {choice.component} cannot take a public filter: its factory has no `birth_filter`.")
     return made
 
 
-def _term(weight: float, choice: Choice) -> Term:
-    cost = choice.bind()
+def _term(weight: float, choice: Choice, supplied: Mapping[str, Any]) -> Term:
+    cost = choice.bind(**supplied)
     limit = declared(cost, "limit") if choice.options["limit"] is None else choice.options["limit"]
     name = f"{choice.component} from {choice.component.provider}"
     return Term(cost, name, weight, partial(limit, **cost.keywords) if callable(limit) else limit)
 
 
-def _birth_filter(choice: Choice) -> BirthFilter:
-    function = choice.bind()
+def _birth_filter(choice: Choice, supplied: Mapping[str, Any]) -> BirthFilter:
+    function = choice.bind(**supplied)
 
     def admit(candidates: NDArray[np.float64], public: NDArray[np.float64]) -> NDArray[np.bool_]:
         try:
@@ -103,12 +105,14 @@ def _grouping(classes: str, class_names: Mapping[int, str]) -> Callable[[NDArray
     """The map from labels to groups that the option ``classes`` describes."""
     if classes.lower() in ("separate", "ignore"):
         return np.zeros_like if classes.lower() == "ignore" else None
-    by_name = {name.lower(): label for label, name in class_names.items()}
 
     def label_of(word: str) -> int:
-        if word not in by_name and not word.isdecimal():
-            raise InputError(f"classes={classes}: no class is named {word!r}. {suggest(word, [*by_name, 'ignore'])}")
-        return by_name[word] if word in by_name else int(word)
+        if (label := match_class(word, class_names)) is not None:
+            return label
+        if not word.isdecimal():
+            choices = [*class_names.values(), "ignore"]
+            raise InputError(f"classes={classes}: no class is named {word!r}. {suggest(word, choices)}")
+        return int(word)
 
     groups = [[label_of(word.strip()) for word in group.split("+")] for group in classes.lower().split("/")]
     if len({label for group in groups for label in group}) < sum(map(len, groups)):
@@ -122,14 +126,3 @@ def _grouping(classes: str, class_names: Mapping[int, str]) -> Callable[[NDArray
         return grouped
 
     return group_labels
-
-
-def threshold_note(tracker: str, counts: Mapping[str, Any], low: float, high: float) -> str | None:
-    """A sentence if the tracker's `counts` show that it ignored most boxes, whose scores run from `low` to `high`."""
-    discarded, total = counts.get("detections_below_threshold", 0), counts.get("detections", 0)
-    if not total or discarded <= total / 2:
-        return None
-    return (
-        f"The score threshold of {tracker} discards {discarded / total:.0%} of the detections, whose scores run from "
-        f"{low:.3g} to {high:.3g}. See: mottrack describe {tracker.partition(':')[0]}"
-    )

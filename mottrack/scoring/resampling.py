@@ -1,90 +1,116 @@
 """How much scores would move on other data of the same kind: a jackknife with Student's t."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mottrack.scoring.counts import TRUE_BOXES, WIDTH, Counts
+from mottrack.digests import digest
+from mottrack.records import Row
+from mottrack.scoring.counts import TRUE_BOXES, Counts
 
-Results = Mapping[str, Mapping[str, Any]]  # a row's ``sequences``
+# A part of the data that is left out whole: the name of a sequence, and for a cohort also its class and number.
+Unit = tuple[str, str, int]
 
 MIN_UNITS = 5
 CONFIDENCE = 0.95
 # A swap harms two objects at once, so the true variance is 1 to 2 times what independent cohorts would give.
 # This is the mean over the MOT15 and MOT17 sequences in repeated runs.
 VARIANCE_FACTORS = {"sequences": 1.0, "objects": 1.3}
+_METRICS = ("HOTA", "MOTA", "IDF1")
 
 
 class Jackknife:
-    """The spread of each row's scores when one unit of the data at a time is left out.
+    """The spread of one row's scores when one unit of the data at a time is left out.
 
     Args:
-        units: (rows, units, classes, WIDTH) counts. A unit is the same part of the data in every row.
-            Scores are averaged over the classes; most rows have one.
+        classes: For each class, the (WIDTH,) counts of the units in which it has a box. Scores are averaged over the
+            classes; most rows have one.
         method: What a unit is: ``"sequences"`` or ``"objects"``.
+
+    Attributes:
+        size: The number of units that hold a true box.
+        digest: Equal for rows with the same counts.
     """
 
-    def __init__(self, units: NDArray[np.float64], method: str) -> None:
+    def __init__(self, classes: list[dict[Unit, NDArray[np.float64]]], method: str) -> None:
         self.method = method
-        self.size = int(units[0, ..., TRUE_BOXES].any(-1).sum())
-        self._units = units
-        self._deviations: dict[str, NDArray[np.float64]] = {}
+        self._units = sorted({unit for counts in classes for unit in counts})
+        self._labelled = {unit for counts in classes for unit, values in counts.items() if values[TRUE_BOXES]}
+        self.size = len(self._labelled)
+        places = {unit: place for place, unit in enumerate(self._units)}
+        # By metric, the score without each unit, and last with them all.
+        self._scores = np.zeros((len(_METRICS), len(places) + 1))
+        tables = [np.array([counts[unit] for unit in sorted(counts)]) for counts in classes]
+        for counts, table in zip(classes, tables, strict=True):
+            left = Counts(table.sum(0) - np.vstack([table, np.zeros_like(table[0])]))
+            columns = np.full(len(places) + 1, -1)  # leaving out a unit that lacks the class changes nothing
+            columns[[places[unit] for unit in sorted(counts)]] = np.arange(len(counts))
+            self._scores += np.array([left.metric(metric) for metric in _METRICS])[:, columns]
+        self._scores /= len(classes)
+        self.digest = digest(*tables)
 
-    def deviations(self, metric: str) -> NDArray[np.float64]:
-        """(rows, units), scaled so that the length of a row, or of a difference of rows, is its standard error."""
-        if metric not in self._deviations:
-            left = Counts(self._units.sum(1, keepdims=True) - self._units).metric(metric).mean(-1)
-            scale = np.sqrt(VARIANCE_FACTORS[self.method] * (1 - 1 / left.shape[1]))
-            self._deviations[metric] = scale * (left - left.mean(1, keepdims=True))
-        return self._deviations[metric]
+    def margin(self, metric: str) -> float:
+        """Half the 95% interval of the score."""
+        return critical_value(2, self.size - 1) * float(np.linalg.norm(self._deviations(metric, self._units)))
 
-    def margin(self, metric: str, row: int, minus: int | None = None, rivals: int = 2) -> float:
-        """Half the 95% interval of a row's score, or of its paired difference from the best of `rivals` rows."""
-        deviations = self.deviations(metric)
-        spread = deviations[row] if minus is None else deviations[row] - deviations[minus]
+    def paired_margin(self, other: "Jackknife", rivals: int) -> float | None:
+        """Half the 95% interval of the difference in HOTA from `other`, which is the best of `rivals` rows."""
+        if (self.method, self._labelled) != (other.method, other._labelled):
+            return None
+        units = self._units if self._units == other._units else sorted({*self._units, *other._units})
+        spread = self._deviations("HOTA", units) - other._deviations("HOTA", units)
         return critical_value(max(rivals, 2), self.size - 1) * float(np.linalg.norm(spread))
 
-    def count_distinct(self, rows: Sequence[int]) -> int:
-        """Copies of a row are no further chances for a fluke."""
-        return len({self._units[row].tobytes() for row in rows})
+    def _deviations(self, metric: str, units: list[Unit]) -> NDArray[np.float64]:
+        """(units,), scaled so that their length, or that of a difference of two rows, is its standard error."""
+        scores = self._scores[_METRICS.index(metric)]
+        if len(units) == len(self._units):
+            left = scores[:-1]
+        else:
+            own = dict(zip(self._units, scores, strict=False))
+            left = np.array([own.get(unit, scores[-1]) for unit in units])
+        return np.sqrt(VARIANCE_FACTORS[self.method] * (1 - 1 / len(left))) * (left - left.mean())
 
 
-def jackknife(rows: list[list[Results]]) -> Jackknife | None:
-    """By sequence if there are enough, else by cohort of objects. Each row is the results of each of its classes."""
-    if not all(row and all(row) and len(row) == len(rows[0]) for row in rows):
+def jackknife(classes: list[Row]) -> Jackknife | None:
+    """By sequence if there are enough, else by cohort of objects. `classes` are the rows that a score averages."""
+    if not classes or not all(row.sequences for row in classes):
         return None
-    has_cohorts = all(part.get("evidence") for row in rows for results in row for part in results.values())
-    # MOT17 holds each video three times. Such copies are one piece of evidence, not three.
-    copies = defaultdict(list)
-    for name in sorted({name for results in rows[0] for name in results}):
-        truth = [results[name]["evidence"]["truth"] for results in rows[0] if name in results and has_cohorts]
-        copies[tuple(truth or [name])].append(name)
-    methods = {"sequences": _by_sequence, "objects": _by_cohort} if has_cohorts else {"sequences": _by_sequence}
-    for method, split in methods.items():
-        units = np.array([np.concatenate([split(row, names) for names in copies.values()]) for row in rows])
+    originals = _originals(classes)
+    evidence = [scores.get("evidence") for row in classes for scores in row.sequences.values()]
+    has_cohorts = all(evidence) and any(one and one["cohorts"] for one in evidence)
+    for method in ("sequences", "objects") if has_cohorts else ("sequences",):
+        units: list[dict[Unit, Any]] = [defaultdict(int) for _ in classes]
+        for row, counts in zip(classes, units, strict=True):
+            for unit, values in _divide(row, method, originals):
+                counts[unit] += values
         if (found := Jackknife(units, method)).size >= MIN_UNITS:
             return found
     return None
 
 
-def _by_sequence(classes: list[Results], names: list[str]) -> NDArray[np.float64]:
-    unit = np.zeros((1, len(classes), WIDTH))
-    for index, results in enumerate(classes):
-        for name in filter(results.__contains__, names):
-            unit[0, index] += Counts.from_trackeval(results[name]["counts"]).values
-    return unit
+def _originals(classes: list[Row]) -> dict[str, str]:
+    """For each sequence, the first with the same labels. MOT17's three copies of a video are one piece of evidence."""
+    labels = defaultdict(list)
+    for row in classes:
+        for name in row.labelled_sequences:
+            labels[name].append((row.class_name, row.sequences[name].get("evidence", {}).get("truth", name)))
+    first: dict[Any, str] = {}
+    return {name: first.setdefault(tuple(labels[name]), name) for name in sorted(labels)}
 
 
-def _by_cohort(classes: list[Results], names: list[str]) -> NDArray[np.float64]:
-    units = []
-    for results, place in zip(classes, np.eye(len(classes)), strict=True):
-        if cohorts := [results[name]["evidence"]["cohorts"] for name in names if name in results]:
-            units.append(np.sum(cohorts, axis=0)[:, None] * place[:, None])
-    return np.concatenate(units)
+def _divide(row: Row, method: str, originals: dict[str, str]) -> Iterator[tuple[Unit, NDArray[np.float64]]]:
+    for name, scores in sorted(row.sequences.items()):
+        original = originals.get(name, name)
+        if method == "sequences":
+            yield (original, "", 0), Counts.from_trackeval(scores["counts"]).values
+        else:
+            for number, values in enumerate(np.array(scores["evidence"]["cohorts"])):
+                yield (original, str(row.class_name), number), values
 
 
 @cache

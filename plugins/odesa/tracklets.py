@@ -4,24 +4,20 @@ import logging
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 
 import numpy as np
 from numpy.typing import NDArray
 
+import mottrack
 from mottrack.data.boxes import BoxTable
 from mottrack.data.crops import cut_crops
-from mottrack.data.reading import read_detections
 from mottrack.data.sequence import Sequence
-from mottrack.engine.protocol import inputs_of
-from mottrack.engine.sequence import track_sequence
 from mottrack.errors import InputError
-from mottrack.pipeline.extract import cached_detections, cached_embeddings, cached_warps, no_boxes
-from mottrack.plugin.detectors import detector_inputs
-from mottrack.plugin.posts import PostContext, apply_post
-from mottrack.plugin.registry import Registry, load_registry
-from mottrack.plugin.trackers import create_tracker
+from mottrack.plugin.registry import Registry
+from mottrack.plugin.spec import format_spec
 from mottrack.progress import progress_bars
 from mottrack_plugins.odesa.model_file import read_description
 from mottrack_plugins.odesa.tracklet_pairs import Tracklets
@@ -45,26 +41,27 @@ class TrackletFinder:
         device: str,
         registry: Registry | None,
     ) -> None:
-        if detections and detector:
-            raise InputError("Give --detections or --detector, not both.")
-        self._registry = registry or load_registry()
-        self._registry.choose("tracker", tracker)
-        self._detector = self._registry.choose("detector", detector) if detector else None
-        if self._detector and "truth" in detector_inputs(self._detector):
-            raise InputError(f"The detector {detector} reads ground truth, which --adapt never does.")
-        self._embedder = self._registry.choose("embedder", "odesa", {"weights": weights.absolute()})
+        # Filled gaps are where a detector missed the object: the hardest views of it.
+        fill = format_spec("interpolate", {"max_gap_seconds": MAX_GAP_SECONDS})
+        method = mottrack.Method(tracker, post=fill, embedder=format_spec("odesa", {"weights": weights.absolute()}))
+        plugins = registry.files if registry else ()
+        self.track = partial(
+            mottrack.make_tracks,
+            method=method,
+            detections=detections,
+            detector=detector,
+            device=device,
+            plugins=plugins,
+        )
         self._size = read_description(weights).architecture.size
-        self._tracker, self._detections, self._device = tracker, detections, device
 
     def collect(self, sequences: list[Sequence]) -> Tracklets:
         for sequence in sequences:
             if sequence.pictures is None:
                 raise InputError(f"{sequence.name} has no pictures. Choose the others with --sequences.")
-            if not (self._detections or self._detector or sequence.has_public):
-                raise InputError(f"{sequence.name} has no det/det.txt. Give --detections PATH, or --detector SPEC.")
+        tables = [confident_tracklets(self.track(sequence), sequence.fps) for sequence in sequences]
+        stride = max(1, math.ceil(sum(map(len, tables)) / MAX_CROPS))
         with progress_bars() as bars:
-            tables = [confident_tracklets(self.track(s), s.fps) for s in bars.track(sequences, description="Tracking")]
-            stride = max(1, math.ceil(sum(map(len, tables)) / MAX_CROPS))
             frames = list(bars.track(self._cut(sequences, tables, stride), description="Cutting crops"))
         if not any(len(ids) >= 2 for _, ids, _ in frames):
             raise InputError("Adaptation needs frames with two or more tracked objects, and the data has none.")
@@ -74,33 +71,6 @@ class TrackletFinder:
         fps = fmean(sequence.fps for sequence in sequences) / stride
         footage = tuple(sequence.pictures.digest for sequence in sequences if sequence.pictures)
         return Tracklets(crops, ids, numbers, fps, tuple(sequence.name for sequence in sequences), footage)
-
-    def track(self, sequence: Sequence) -> BoxTable:
-        if self._detector:
-            boxes = cached_detections(sequence, self._detector, self._device)
-        elif self._detections:
-            boxes = sequence.view(read_detections(self._detections, sequence))[0]
-        else:
-            boxes = sequence.public() or no_boxes(sequence)
-        tracker = create_tracker(
-            self._tracker,
-            fps=sequence.fps,
-            class_names=sequence.class_names,
-            device=self._device,
-            registry=self._registry,
-        )
-        wanted = inputs_of(tracker)
-        vectors = cached_embeddings(sequence, boxes, [self._embedder], self._device) if "embeddings" in wanted else None
-        tracks = track_sequence(
-            tracker,
-            boxes,
-            embeddings=vectors[0] if vectors else None,
-            warps=cached_warps(sequence) if "warp" in wanted else None,
-            images=sequence.pictures if "image" in wanted else None,
-        )
-        # Filled gaps are where a detector missed the object: the hardest views of it.
-        fill = self._registry.choose("post", "interpolate", {"max_gap_seconds": MAX_GAP_SECONDS})
-        return apply_post(fill, tracks, PostContext(sequence.fps, boxes))
 
     def _cut(self, sequences: list[Sequence], tables: list[BoxTable], stride: int) -> Iterator[tuple[NDArray, ...]]:
         """For each frame: its crops, and their tracklet and frame numbers, which count on across sequences."""

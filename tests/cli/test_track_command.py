@@ -1,17 +1,19 @@
 """`mottrack track` and `mottrack detect` on synthetic clips of one bright square."""
 
+import resource
 import signal
 import tracemalloc
 from fractions import Fraction
 
 import av
+import click
 import numpy as np
 import pytest
 from click.testing import CliRunner
 from PIL import Image
 
 import mottrack
-from mottrack.cli.main import main
+from mottrack.cli.main import COMMANDS, main
 from mottrack.data.opencv import load_cv2
 from mottrack.data.video_writer import VideoWriter
 
@@ -243,12 +245,72 @@ def test_mistakes_are_refused_and_no_file_changes(folder, arguments, message):
 
 
 def test_exported_detections_track_like_the_detector_which_runs_once(folder):
-    def detect(*more):
-        return CliRunner().invoke(main, ["detect", "clip.mp4", *BRIGHT, "--out", "found", *more])
+    def detect(*more, options=""):
+        return CliRunner().invoke(
+            main, ["detect", "clip.mp4", *BRIGHT[:3], "bright" + options, "--out", "found", *more]
+        )
 
     assert f"{FRAMES} boxes" in detect().output
     assert run("clip.mp4", "--detections", "found").exit_code == 0
     assert_follows_the_square()
     assert "--overwrite" in detect().output
-    assert "Wrote 0 boxes" in detect("--overwrite", "--detector", "bright:min_score=0.95").output
-    assert (folder / "bright.py.calls").read_text() == "." * FRAMES
+    assert "Wrote 0 boxes" in detect("--overwrite", options=":min_score=0.95").output
+    assert (folder / "bright.py.calls").read_text() == "." * (FRAMES + 1)  # and one frame to check the cache
+
+
+def earlier_files(folder):
+    for name in ("tracks.txt", "out.mp4"):
+        (folder / name).write_text("earlier")
+
+
+def test_a_whole_run_replaces_the_earlier_files_and_leaves_no_others(folder):
+    earlier_files(folder)
+    before = set(folder.iterdir())
+    assert run("clip.mp4", "--detections", "det.txt", "--video", "out.mp4").exit_code == 0
+    assert set(folder.iterdir()) == before and len(decoded("out.mp4")) == FRAMES
+
+
+@pytest.mark.parametrize(
+    ("stop", "new", "earlier"), [(signal.SIGTERM, ".partial", ""), (signal.SIGINT, "", ".earlier")]
+)
+def test_a_stop_leaves_valid_files_and_the_earlier_ones(folder, monkeypatch, stop, new, earlier):
+    earlier_files(folder)
+    write, written = VideoWriter.write, []
+
+    def stopped(*arguments):
+        written.append(True)
+        if len(written) == 9:
+            signal.raise_signal(stop)
+        write(*arguments)
+
+    monkeypatch.setattr(VideoWriter, "write", stopped)
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        assert run("clip.mp4", "--detections", "det.txt", "--video", "out.mp4").exit_code != 0
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    assert len(decoded(f"out{new}.mp4")) == len(rows(f"tracks{new}.txt")) == 9
+    assert (folder / f"tracks{earlier}.txt").read_text() == (folder / f"out{earlier}.mp4").read_text() == "earlier"
+
+
+def test_a_full_disk_cuts_no_line_and_keeps_the_earlier_file(folder):
+    run("clip.mp4", "--detections", "det.txt")
+    whole = (folder / "tracks.txt").read_text()
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (len(whole) // 2 + 7, limits[1]))
+    try:
+        result = run("clip.mp4", "--detections", "det.txt")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    partial = (folder / "tracks.partial.txt").read_text()
+    assert result.exit_code == 1 and "could not be written" in result.output
+    assert (folder / "tracks.txt").read_text() == whole and whole.startswith(partial) and partial.endswith("\n")
+
+
+@pytest.mark.parametrize("command", [name for name in COMMANDS if name != "cache"])
+def test_no_repeated_flag_silently_wins(command):
+    options = [one for one in main.get_command(None, command).params if isinstance(one, click.Option)]
+    for option in (one for one in options if not one.multiple):
+        given = [option.opts[0], *["1"] * (0 if option.is_flag else option.nargs)]
+        result = CliRunner().invoke(main, [command, *given, *given])
+        assert result.exit_code == 2 and "given 2 times" in result.output, option.name

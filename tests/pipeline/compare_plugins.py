@@ -1,7 +1,9 @@
 """Plugins that note their calls in the file CALL_LOG, and that misbehave on request."""
 
+import multiprocessing
 import os
 import signal
+import sys
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -9,8 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import mottrack
-from mottrack import Entry, Tracked, Weights
-from mottrack.plugin.detectors import Detections
+from mottrack import Detections, Entry, Tracked, Weights
 
 
 def note(event):
@@ -26,6 +27,13 @@ def misbehave(fault):
         raise SystemExit(3)
     if fault == "crash":
         os.kill(os.getpid(), signal.SIGKILL)
+    if fault == "hang":
+        time.sleep(600)
+    if fault.startswith("helper") and not multiprocessing.active_children():
+        helper = multiprocessing.get_context("fork").Process(target=time.sleep, args=(600,), daemon=True)
+        helper.start()
+        note(f"helper {helper.pid}")
+        misbehave(fault.removeprefix("helper").removeprefix("-"))
 
 
 class Colour:
@@ -111,6 +119,43 @@ class WarpReader(ByRow):
         return super().update(boxes, scores)
 
 
+class Looker(ByRow):
+    """Takes any vector at face value, so that zeros are not the same to it as none."""
+
+    accepts = ("embeddings",)
+
+    def update(self, boxes, scores, labels=None, embeddings=None):
+        tracked = super().update(boxes, scores)
+        return tracked if embeddings is None else tracked._replace(ids=tracked.ids[::-1])
+
+
+class Told(Noisy):
+    def __init__(self, fps=0.0, class_names=None):
+        super().__init__()
+        note(f"told detector {fps:g} {len(class_names)}")
+
+
+class ToldColour(Colour):
+    def __init__(self, fps=0.0, class_names=None):
+        super().__init__()
+        note(f"told embedder {fps:g} {len(class_names)}")
+
+
+def told_post(tracks, context, fps=0.0, class_names=None):
+    note(f"told post {fps:g} {len(class_names)}")
+    return tracks
+
+
+def told_filter(candidates, public, fps=0.0, class_names=None):
+    note(f"told filter {fps:g} {len(class_names)}")
+    return np.ones(len(candidates), bool)
+
+
+def spoil_scoring(tracks, context, fault="raise"):
+    sys.modules["mottrack.pipeline.run"].cached_scores = lambda *_: misbehave(fault)
+    return tracks
+
+
 def vandal_post(tracks, context):
     boxes = context.detections.boxes
     while isinstance(boxes.base, np.ndarray):
@@ -127,19 +172,22 @@ def one_id(tracks, context):
 @mottrack.hookimpl
 def mottrack_embedders():
     yield Entry("colour", Colour)
+    yield Entry("told", ToldColour)
     yield Entry("adapted", Colour, weights=lambda options: Weights((), "its own footage", (options["tag"],)))
 
 
 @mottrack.hookimpl
 def mottrack_detectors():
     yield Entry("noisy", Noisy, needs=("pictures", "truth", "previous"))
+    yield Entry("told", Told, needs=("pictures", "truth", "previous"))
     yield Entry("refiner", Noisy, needs=("pictures", "truth", "previous", "public"))
 
 
 @mottrack.hookimpl
 def mottrack_trackers():
     yield Entry("byrow", ByRow)
-    yield Entry("schooled", ByRow, weights=lambda options: Weights((), sequences=("*-2",)))
+    yield Entry("schooled", ByRow, weights=lambda options: Weights((), footage=tuple(os.environ["FOOTAGE"].split())))
+    yield Entry("looker", Looker)
     yield Entry("brightest", Brightest)
     yield Entry("warpreader", WarpReader)
 
@@ -148,3 +196,10 @@ def mottrack_trackers():
 def mottrack_posts():
     yield Entry("vandal", vandal_post)
     yield Entry("oneid", one_id)
+    yield Entry("told", told_post)
+    yield Entry("spoil", spoil_scoring)
+
+
+@mottrack.hookimpl
+def mottrack_filters():
+    yield Entry("told", told_filter)

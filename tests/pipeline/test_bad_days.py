@@ -7,12 +7,17 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 import mottrack
 from mottrack.errors import MottrackError
+from mottrack.pipeline import worker
+from mottrack.pipeline.execute import LocalExecutor
+from mottrack.pipeline.worker import Call
+from mottrack.progress import heartbeat
 
 PLUGINS = Path(__file__).with_name("compare_plugins.py")
 DATA = "demo:sequences=1,frames=40,objects=4"
@@ -92,6 +97,56 @@ def test_with_default_settings_a_faulty_plugin_fails_only_its_own_rows(tmp_path,
         DATA, trackers=["byrow:fault=chatty", "deepsort"], embedders="colour", controls=False, plugins=PLUGINS, jobs=0
     )
     assert digests(alone).items() < digests(board).items()
+
+
+def test_a_tracker_s_own_processes_neither_stall_the_run_nor_outlive_it(tmp_path, monkeypatch):
+    psutil = pytest.importorskip("psutil")
+    monkeypatch.setenv("CALL_LOG", str(tmp_path / "calls"))
+    trackers = ["byrow:fault=helper-crash", "byrow:fault=helper"]
+    board = mottrack.compare(DATA, trackers=trackers, plugins=PLUGINS, jobs=1)
+    assert {row.tracker: "crashed" in (row.error or "") for row in board} == dict(
+        zip(trackers, (True, False), strict=True)
+    )
+    helpers = [int(line.split()[1]) for line in (tmp_path / "calls").read_text().splitlines()]
+    assert len(helpers) == 2
+    wait_for(lambda: not any(one.pid in helpers and one.status() != "zombie" for one in psutil.process_iter()))
+
+
+def test_a_stuck_call_is_named_and_then_stopped_but_a_slow_one_is_not(monkeypatch, caplog):
+    def slow():
+        for _ in range(40):
+            time.sleep(0.1)
+            heartbeat()
+        return "done"
+
+    with LocalExecutor(None, jobs=1) as executor:
+        executor.run_in_order([Call("the start", int)])
+        monkeypatch.setattr(worker, "_NOTICE_SECONDS", 2)
+        executor._workers[0]._timeout = 3
+        done, stuck = executor.run_in_order(
+            [Call("the slow row", slow), Call("the stuck row", partial(time.sleep, 600))]
+        )
+    assert done == "done" and "no progress for 3 seconds" in stuck.message
+    assert "the stuck row" in caplog.text and "the slow row" not in caplog.text
+
+
+@pytest.mark.parametrize("fault", ["raise", "crash"])
+def test_tracks_survive_a_failure_of_scoring(tmp_path, fault):
+    board = mottrack.compare(
+        DATA, trackers="byrow", posts=f"spoil:fault={fault}", plugins=PLUGINS, jobs=1, out=tmp_path
+    )
+    online, failed = next(row for row in board if not row.post), next(row for row in board if row.post)
+    assert online.is_scored and "scoring failed" in failed.error and failed.HOTA is None
+    assert (tmp_path / failed.tracks / "demo-1.txt").read_bytes() == (
+        tmp_path / online.tracks / "demo-1.txt"
+    ).read_bytes()
+
+
+def test_tracks_survive_a_failure_of_the_report(tmp_path, monkeypatch):
+    monkeypatch.setattr("mottrack.pipeline.compare.rank_rows", lambda rows: 1 / 0)
+    with pytest.raises(MottrackError, match="tracks are in"):
+        mottrack.compare(DATA, trackers="sort", jobs=0, out=tmp_path)
+    assert (tmp_path / "tracks/sort/demo-1.txt").stat().st_size
 
 
 def test_a_post_cannot_alter_what_other_rows_see():

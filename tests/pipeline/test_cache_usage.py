@@ -11,7 +11,7 @@ from mottrack.cli.main import main
 from mottrack.data.files import cache_folder
 from mottrack.errors import RunError
 from mottrack.pipeline import cache
-from mottrack.pipeline.caching.usage import list_items, prune
+from mottrack.pipeline.cache import list_items, prune
 
 KEYS = [f"{number:032x}" for number in range(4)]
 
@@ -43,7 +43,7 @@ def test_pruning_deletes_only_what_mottrack_made(tmp_path):
 def test_pruning_leaves_nothing_of_a_run(tmp_path):
     options = {"trackers": ["odesa"], "embedders": ["odesa"], "controls": False, "device": "cpu", "jobs": 0}
     mottrack.compare("demo:sequences=2,frames=30", tune=2, out=tmp_path, **options)
-    assert {"embeddings", "gallery", "networks", "tuning"} <= {item.kind for item in prune()}
+    assert {"embeddings", "gallery", "tuning"} <= {item.kind for item in prune()}
     assert [path for path in cache_folder().rglob("*") if path.is_file()] == []
 
 

@@ -81,3 +81,17 @@ def test_the_leaderboard_is_the_serial_one_although_a_worker_is_killed(cluster, 
     shutil.rmtree(os.environ["MOTTRACK_CACHE"])
     mottrack.compare(DATA, **grid, jobs=0, out=tmp_path / "serial")
     assert (tmp_path / "dask/leaderboard.json").read_bytes() == (tmp_path / "serial/leaderboard.json").read_bytes()
+
+
+def test_a_killed_scheduler_is_one_error_and_no_traceback(cluster, tmp_path):
+    address, processes, calls = cluster
+    calls.write_text("")
+    command = [sys.executable, "-m", "mottrack", "compare", DATA, "--tracker", "byrow:seconds=0.5", "--plugin", PLUGINS]
+    with subprocess.Popen(
+        [*command, "--scheduler", address, "--out", tmp_path], stderr=subprocess.PIPE, text=True
+    ) as run:
+        while "track" not in calls.read_text() and run.poll() is None:
+            time.sleep(0.01)
+        processes["scheduler"].kill()
+        said = run.stderr.read()
+    assert run.returncode == 1 and "Error: The Dask cluster failed" in said and "Traceback" not in said

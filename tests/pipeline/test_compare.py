@@ -10,6 +10,7 @@ import pytest
 from click.testing import CliRunner
 
 import mottrack
+from mottrack.api import label_fingerprints
 from mottrack.cli.main import main
 from mottrack.data.writing import write_detections
 from mottrack.errors import InputError
@@ -175,10 +176,42 @@ def test_weights_adapted_on_the_scored_footage_are_marked():
     assert marked == {"all": [f"adapted:tag={half}"], "val-half": []}
 
 
-@pytest.mark.parametrize(("sequences", "marked"), [("*", True), ("demo-1", False)])
-def test_weights_trained_on_a_sequence_of_that_name_are_marked(sequences, marked):
-    board = compare(trackers=["schooled", "byrow"], sequences=sequences)
-    assert {(row["tracker"], row["adapted"]) for row in board} == {("schooled", marked), ("byrow", False)}
+@pytest.mark.parametrize(
+    ("trained", "scored", "marked"), [("all", "val-half", True), ("train-half", "val-half", False)]
+)
+def test_weights_are_marked_by_the_content_of_the_labels_and_not_by_a_name(monkeypatch, trained, scored, marked):
+    seen, other = open_data("demo:sequences=2,frames=40,objects=5")
+    monkeypatch.setenv("FOOTAGE", " ".join(label_fingerprints(seen.part(trained))))
+    grid = {"trackers": ["schooled", "looker"], "embedders": "colour", "split": scored}
+    board = compare([replace(seen, name="renamed")], **grid)
+    assert {row.tracker for row in board if row.adapted} == ({"schooled"} if marked else set())
+    assert all(row.adapted_components == [{"kind": "tracker", "spec": "schooled"}] for row in board if row.adapted)
+    assert not any(row.adapted for row in compare([replace(other, name=seen.name)], **grid))
+
+
+def test_the_control_without_appearance_is_the_run_without_an_embedder():
+    for tracker in ("looker", "botsort", "auto"):
+        (plain,) = headline(compare(trackers=tracker)).values()
+        (control,) = headline(compare(trackers=tracker, embedders="control:none", controls=False)).values()
+        assert control.tracks_digest == plain.tracks_digest
+
+
+def test_camera_motion_is_used_on_every_sequence_or_on_none():
+    with_pictures, other = open_data(DATA)
+    board = compare([with_pictures, replace(other, pictures=None)], trackers=["warpreader", "botsort", "sort"])
+    rows = headline(board)
+    assert (rows["warpreader"].counts["warps"], rows["warpreader"].camera) == (0, None)
+    assert {name: row.ran_without for name, row in rows.items()} == {
+        "warpreader": ["warp"], "botsort": ["embeddings", "warp"], "sort": None,
+    }  # fmt: skip
+    assert any(note.startswith("warpreader and botsort ran without") and "demo-2" in note for note in board.notes())
+
+
+def test_every_kind_of_plugin_is_given_the_data_s_rate_and_classes(calls):
+    grid = {"detector": "told", "embedders": "told", "posts": "told", "public_filters": "told"}
+    compare(trackers="deepsort", controls=False, fps=7, **grid)
+    told = {line for line in calls.read_text().splitlines() if line.startswith("told")}
+    assert told == {f"told {kind} 7 2" for kind in ("detector", "embedder", "post", "filter")}
 
 
 def test_without_ground_truth_it_tracks_but_does_not_rank(tmp_path):

@@ -1,6 +1,7 @@
 import numpy as np
 
 from mottrack.data.boxes import BoxTable
+from mottrack.data.masks import decode_mask, encode_masks
 from mottrack.data.sequence import Sequence
 from mottrack.pipeline.controls import control_vectors, jittered, survivors
 
@@ -24,3 +25,12 @@ def test_damage_has_the_stated_size():
     np.testing.assert_allclose(jittered(detections, 0.05, seed=0).boxes.std(axis=0), [2, 5, 2, 5], rtol=0.03)
     wild = jittered(detections, 1.0, seed=0).boxes
     assert (wild[:, 2:] >= wild[:, :2]).all()
+
+
+def test_masks_move_with_their_jittered_boxes():
+    mask = np.zeros((1, 100, 100), bool)
+    mask[0, 30:70, 40:60] = True
+    moved = jittered(BoxTable.from_rows(1, [0], [[40, 30, 60, 70]], masks=encode_masks(mask)), 0.2, seed=1)
+    rows, columns = np.nonzero(decode_mask(moved.extra["masks"][0]))
+    assert np.abs(moved.boxes[0] - [40, 30, 60, 70]).max() > 3
+    np.testing.assert_allclose([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1], moved.boxes[0], atol=1)

@@ -10,7 +10,7 @@ from mottrack.data.pictures import open_pictures
 from mottrack.data.sequence import ANY_OBJECT, Sequence
 from mottrack.errors import InputError, PluginError
 from mottrack.plugin.component import Component
-from mottrack.plugin.detectors import Detector, Selection, as_table, detect_frames, frame_of, network_options
+from mottrack.plugin.detectors import Detector, Selection, as_table, detect_frames, frame_of
 
 COCO = {0: "person", 2: "car", 7: "truck", 9: "traffic light"}
 BOX = [[0, 0, 4, 4]]
@@ -131,12 +131,6 @@ def test_classes_map_by_name(options, data, labels):
 def test_classes_that_do_not_match_are_refused(options, names, advice):
     with pytest.raises(InputError, match=advice):
         Selection(choose_detector(f"oracle:{options}"), COCO, Sequence("clip", 1, class_names=names))
-
-
-def test_thresholds_and_classes_stay_out_of_the_cache_key():
-    plain = network_options(choose_detector("oracle"))
-    assert network_options(choose_detector("oracle:min_score=0.7,classes=car")) == plain
-    assert network_options(choose_detector("oracle:seed=1")) != plain
 
 
 def oracle(options, sequence, start=0):

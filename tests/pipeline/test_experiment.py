@@ -38,25 +38,25 @@ def test_a_file_can_hold_every_flag():
 
 
 def test_paths_start_from_the_file_and_flags_override_it(file):
-    experiment = make_experiment(file, {"strides": [2]})
+    experiment = make_experiment(file, **{"strides": [2]})
     assert (experiment.data, experiment.detections) == (str(file.parent / "clips"), file.parent.parent / "boxes")
     assert (experiment.trackers, experiment.strides, experiment.controls) == (("sort",), (2,), False)
     assert locate(experiment.embedders[0], experiment.folder) == f"osnet:weights={file.parent / 'w.pth'}"
     assert locate("timm:model=clips,size=0.5", experiment.folder) == "timm:model=clips,size=0.5"
-    assert make_experiment(file, {"detector": "oracle"}).detections is None
+    assert make_experiment(file, **{"detector": "oracle"}).detections is None
 
 
 def test_what_is_written_reads_back_the_same(file, tmp_path_factory):
-    experiment = make_experiment(file, {"sequences": ['a "b"\\*', "é"], "plugins": "p.py", "fps": 7})
+    experiment = make_experiment(file, **{"sequences": ['a "b"\\*', "é"], "plugins": "p.py", "fps": 7})
     copy = tmp_path_factory.mktemp("elsewhere") / "repeat.toml"
     copy.write_text(experiment.to_toml(), "utf-8")
-    assert make_experiment(copy, {}) == replace(experiment, file=copy)
+    assert make_experiment(copy) == replace(experiment, file=copy)
 
 
 def test_windows_line_ends_and_a_byte_order_mark(file):
-    clean = make_experiment(file, {})
+    clean = make_experiment(file)
     file.write_bytes(b"\xef\xbb\xbf\r\n" + TEXT.replace("\n", "\r\n").encode())
-    assert make_experiment(file, {}) == clean
+    assert make_experiment(file) == clean
 
 
 @pytest.mark.parametrize(
@@ -66,8 +66,8 @@ def test_windows_line_ends_and_a_byte_order_mark(file):
         ('data = "clips"', "", "must name its data"),
         ("tracker =", "trakcer =", "Did you mean 'trackers'"),
         ('"sort"', "sort", "line 3"),
-        ("[1, 5]", '["1"]', "takes a whole number"),
-        ("[1, 5]", "true", "takes a whole number"),
+        ("[1, 5]", '["one"]', "a whole number"),
+        ("[1, 5]", "true", "a whole number"),
         ("0.1", "nan", "from 0 to 1"),
         ("controls = false", 'trackers = "ocsort"', "set twice"),
     ],
@@ -75,7 +75,7 @@ def test_windows_line_ends_and_a_byte_order_mark(file):
 def test_a_fault_is_named_with_its_file(file, old, new, message):
     file.write_text(TEXT.replace(old, new))
     with pytest.raises(InputError, match=f"grid.toml: .*{message}"):
-        make_experiment(file, {})
+        make_experiment(file)
 
 
 def test_any_damage_gives_an_experiment_or_an_input_error(file):
@@ -85,7 +85,7 @@ def test_any_damage_gives_an_experiment_or_an_input_error(file):
         start = generator.randrange(len(TEXT))
         Path(file).write_text(TEXT[:start] + generator.choice(pieces) + TEXT[start + generator.randrange(3) :])
         try:
-            outcomes.add(type(make_experiment(file, {})))
+            outcomes.add(type(make_experiment(file)))
         except InputError:
             outcomes.add(InputError)
     assert outcomes == {Experiment, InputError}
@@ -99,4 +99,4 @@ def test_repeats_of_different_runs_go_to_different_folders(tmp_path):
 
 def test_a_bare_path_in_a_layout_s_spec_is_recorded_in_full(file, monkeypatch):
     monkeypatch.chdir(file.parent)
-    assert make_experiment("mot:path=clips", {}).data == f"mot:path={file.parent / 'clips'}"
+    assert make_experiment("mot:path=clips").data == f"mot:path={file.parent / 'clips'}"

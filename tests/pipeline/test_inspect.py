@@ -10,7 +10,7 @@ from mottrack.data.boxes import BoxTable
 from mottrack.data.pictures import open_pictures
 from mottrack.data.sequence import Sequence
 from mottrack.errors import InputError
-from mottrack.pipeline.inspection.inspect import inspect
+from mottrack.pipeline.inspect import inspect
 
 PLUGIN = """
 import numpy as np
@@ -130,7 +130,7 @@ def test_the_command_writes_tables_plots_and_json(scene, tmp_path):
     ("options", "words"),
     [
         ({"classes": ["unicorn"]}, "no class 'unicorn'"),
-        ({"gaps_seconds": [0]}, "gaps"),
+        ({"gaps_seconds": [0]}, "gap=0"),
         ({"samples": -1}, "samples"),
         ({"device": "gpu"}, "no device"),
     ],

@@ -13,7 +13,7 @@ from mottrack.cli.main import main
 from mottrack.data.pictures import open_pictures
 from mottrack.data.reading import read_tracks
 from mottrack.errors import InputError
-from mottrack.pipeline.results.merge import merge_runs
+from mottrack.pipeline.merge import merge_runs
 from mottrack.plugin.datasets import open_data
 from mottrack.report.leaderboard import Leaderboard
 from mottrack.scoring.overlaps import box_overlaps
@@ -165,7 +165,13 @@ def test_vouched_results_join_the_rows_without_a_public_filter(runs, tmp_path):
 def test_outside_results_are_scored_at_the_length_of_the_run(tmp_path):
     (tmp_path / "gt.txt").write_text("1,1,10,10,20,40,1\n2,1,10,10,20,40,1\n")
     (tmp_path / "theirs.txt").write_text("1,1,10,10,20,40,1\n5,1,10,10,20,40,1\n")
-    options = {"detections": tmp_path / "theirs.txt", "trackers": ["sort"], "length": 5, "jobs": 0}
+    options = {
+        "detections": tmp_path / "theirs.txt",
+        "trackers": ["sort"],
+        "length": 5,
+        "labelled_frames": "all",
+        "jobs": 0,
+    }
     mottrack.compare(tmp_path / "gt.txt", out=tmp_path / "run", **options)
     board = merge_runs([tmp_path / "run", tmp_path / "theirs.txt"], same_detections=True)
     assert len({row["ranking"] for row in board}) == 1

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from mottrack.errors import InputError
-from mottrack.pipeline.results.run_folder import open_run_folder
+from mottrack.pipeline.run_folder import open_run_folder
 
 FIRST = {"leaderboard.json": "1", "run.json": "monday", "tracks/a/s.txt": "a1", "tracks/b/s.txt": "b1"}
 SECOND = {"leaderboard.json": "2", "run.json": "tuesday", "tracks/a/s.txt": "a2", "tracks/c/s.txt": "c2"}

@@ -125,7 +125,8 @@ def test_frames_outside_the_sequence(score, frames, line, shift):
 def test_footage_longer_than_its_labels(score):
     with pytest.raises(InputError, match="--length"):
         score(TRUTH, rows("1", range(1, 7)))
-    assert score(TRUTH, rows("1", range(1, 7)), length=6)["object"]["FP"] == 2
+    assert score(TRUTH, rows("1", range(1, 7)), length=6, labelled_frames="all")["object"]["FP"] == 2
+    assert score(TRUTH, rows("1", range(1, 7)), length=6, labelled_frames="1-4")["object"]["HOTA"] == 100
 
 
 def test_both_files_from_frame_zero(score, caplog):
@@ -175,13 +176,12 @@ def test_a_fraction_in_column_7_counts(score, caplog):
         ("100,80,120,120", "x1,y1,x2,y2"),
         ("110,100,20,40", "centre"),
         ("33,47,6.6,23.6", "0.33 times the scale in x and 0.59 in y"),
-        ("102,81,20,40", None),
     ],
 )
-def test_mix_ups_are_scored_and_named(score, caplog, box, cause):
-    assert score(rows("1,1,1", box="100,80,20,40"), rows("1", box=box))["object"]["FN"] == (4 if cause else 0)
-    warnings = [record.getMessage() for record in caplog.records if record.levelname == "WARNING"]
-    assert [cause in warning for warning in warnings] == ([True] if cause else [])
+def test_mix_ups_are_refused_and_named(score, box, cause):
+    assert score(rows("1,1,1", box="100,80,20,40"), rows("1", box="102,81,20,40"))["object"]["FN"] == 0
+    with pytest.raises(InputError, match=cause):
+        score(rows("1,1,1", box="100,80,20,40"), rows("1", box=box))
 
 
 @pytest.mark.parametrize("text", ["", "\n", "frame,id,x,y,w,h,score\n"])
@@ -255,12 +255,6 @@ def test_kitti_forgives_sitting_people_under_both_names(score, sitting):
 def test_no_shift_is_advised_for_a_file_longer_than_the_sequence(score):
     with pytest.raises(InputError, match=r"No shift makes it fit.*--length"):
         score(TRUTH, rows("1", range(1, 10)))
-
-
-@pytest.mark.parametrize(("last", "warned"), [(20, True), (30, False)])
-def test_results_that_stop_halfway_are_pointed_out(score, caplog, last, warned):
-    assert score(rows("1,1,1", range(1, 41)), rows("1", range(1, last + 1)))["object"]["FN"] == 40 - last
-    assert ("--split or --stride" in caplog.text) == warned
 
 
 def test_a_class_map_that_keeps_nothing_is_never_silent(score, caplog):

@@ -14,10 +14,11 @@ from mottrack.data.pictures import open_pictures
 from mottrack.data.sequence import Sequence
 from mottrack.digests import digest
 from mottrack.errors import PluginError
+from mottrack.pipeline import reuse
 from mottrack.pipeline.camera import CameraMotion
-from mottrack.pipeline.extract import cached_detections, cached_embeddings, cached_warps, extract
-from mottrack.pipeline.workers.toolbox import Toolbox
+from mottrack.pipeline.extract import Inputs, Stage, embed_boxes, extract
 from mottrack.plugin.embedders import Embedder
+from mottrack.plugin.loader import Loader
 
 PLUGINS = Path(__file__).with_name("compare_plugins.py")
 LENGTH = 70
@@ -43,8 +44,9 @@ class Bench:
 
         def read(pictures, frames=None, original=kind.read):
             frames = list(range(LENGTH) if frames is None else frames)
-            self.decoded += frames
-            return original(pictures, frames)
+            for frame, picture in zip(frames, original(pictures, frames), strict=True):
+                self.decoded.append(frame)
+                yield picture
 
         monkeypatch.setattr(kind, "read", read)
 
@@ -55,19 +57,21 @@ class Bench:
     def extract(self, source="noisy", embedders=("colour",), camera=None, stride=1):
         self.log.write_text("")
         self.decoded.clear()
-        toolbox = Toolbox((self.plugin,), self.folder)
-        source = toolbox.choose("detector", source) if isinstance(source, str) else source
-        choices = [toolbox.choose("embedder", spec) for spec in embedders]
-        return extract(self.sequence, source, choices, camera, toolbox.models, stride)
+        stages = [Stage("detector", source)] if isinstance(source, str) else []
+        stages += [Stage("embedder", spec) for spec in embedders] + [Stage("camera", camera)] * bool(camera)
+        inputs = Inputs.without_boxes(self.sequence) if isinstance(source, str) else Inputs(self.sequence, source)
+        return extract(inputs, stages, Loader((self.plugin,), self.folder), stride)
+
+    def embedded(self):
+        """The number of crops."""
+        return sum(int(line.split()[2]) for line in self.log.read_text().splitlines() if line.startswith("embed"))
 
     def calls(self, verb):
         return [line.split()[1] for line in self.log.read_text().splitlines() if line.startswith(verb)]
 
 
 def content(found):
-    return digest(
-        found.detections, found.warps, *(one.load(np.arange(len(found.detections))) for one in found.embeddings)
-    )
+    return digest(found.detections, found.warps, *(one.load() for one in found.embeddings.values()))
 
 
 @pytest.fixture
@@ -78,27 +82,44 @@ def bench(tmp_path, monkeypatch):
 def test_one_pass_serves_all_and_equals_the_plain_way(bench):
     found = bench.extract(embedders=["colour", "histogram"], camera="flow")
     assert bench.decoded == list(range(LENGTH)) and len(bench.calls("detect")) == LENGTH
-    toolbox, images, boxes = Toolbox((bench.plugin,)), list(bench.sequence.pictures), found.detections
+    loader, images, boxes = Loader((bench.plugin,)), list(bench.sequence.pictures), found.detections
     np.testing.assert_array_equal(found.warps, list(map(CameraMotion("flow").update, images)))
-    for spec, entries in zip(["colour", "histogram"], found.embeddings, strict=True):
-        embedder = Embedder(toolbox.choose("embedder", spec))
+    for spec, entries in zip(["colour", "histogram"], found.embeddings.values(), strict=True):
+        embedder = Embedder(loader.choose("embedder", spec))
         plain = np.vstack([embedder.embed(image, boxes.boxes[boxes.rows(frame)]) for frame, image in enumerate(images)])
-        np.testing.assert_allclose(entries.load(np.arange(len(boxes))), plain, atol=1e-6)
-        np.testing.assert_array_equal(entries.load(np.array([3, 64, 130])), entries.load(np.arange(138))[[3, 64, 130]])
+        np.testing.assert_allclose(entries.load(), plain, atol=1e-6)
+        np.testing.assert_array_equal(entries.select(np.array([3, 64, 130])).load(), entries.load()[[3, 64, 130]])
 
 
-def test_a_cached_run_loads_no_model_and_a_new_embedder_runs_alone(bench):
+def test_a_cached_run_redoes_one_frame_and_a_new_embedder_runs_alone(bench):
     first = content(bench.extract(camera="flow"))
     assert content(bench.extract(camera="flow")) == first
-    assert not bench.log.read_text() and not bench.decoded
+    assert (len(bench.calls("detect")), bench.embedded(), len(set(bench.decoded))) == (1, 2, 1)
     bench.extract(embedders=["colour", "colour:tag=b"], camera="flow")
-    assert bench.calls("load") == ["b"] and 5 not in bench.decoded
+    assert bench.embedded() == 2 + len(bench.truth) and 5 not in bench.decoded
+
+
+def test_a_built_in_plugin_is_checked_only_after_an_upgrade_which_keeps_its_results(bench, monkeypatch):
+    first = content(bench.extract(bench.truth, ["histogram"]))
+    bench.extract(bench.truth, ["histogram"])
+    assert not bench.decoded
+    monkeypatch.setattr(reuse, "installation_digest", lambda: "upgraded")
+    assert content(bench.extract(bench.truth, ["histogram"])) == first and len(bench.decoded) == 1
+    bench.extract(bench.truth, ["histogram"])
+    assert not bench.decoded
+
+
+def test_an_upgrade_that_changes_the_results_discards_them(bench, monkeypatch):
+    first = content(bench.extract(bench.truth, ["histogram"]))
+    monkeypatch.setattr(reuse, "installation_digest", lambda: "upgraded")
+    monkeypatch.setattr(Embedder, "encode", lambda *given, encode=Embedder.encode: -encode(*given))
+    assert content(bench.extract(bench.truth, ["histogram"])) != first and len(bench.decoded) >= LENGTH - 1
 
 
 def test_a_threshold_never_reruns_the_detector(bench):
     everything = bench.extract(embedders=()).detections
     assert len(bench.extract("noisy:min_score=0.8", ()).detections) == len(everything) // 2
-    assert not bench.calls("load")
+    assert len(bench.calls("detect")) == 1
 
 
 def test_an_interrupted_detection_resumes_within_the_sequence(bench, monkeypatch):
@@ -106,8 +127,8 @@ def test_an_interrupted_detection_resumes_within_the_sequence(bench, monkeypatch
         patch.setenv("STOP_AT", "50")
         bench.extract(camera="flow")
     resumed = content(bench.extract(camera="flow"))
-    assert bench.calls("detect") == [str(frame) for frame in range(32, LENGTH)]
-    assert bench.decoded == list(range(LENGTH))
+    assert bench.calls("detect") == [str(frame) for frame in (0, *range(32, LENGTH))]
+    assert bench.decoded == [0, 0, *range(LENGTH)]  # the first frame checks the detector and the embedder
     monkeypatch.setenv("MOTTRACK_CACHE", str(bench.folder / "fresh"))
     assert content(bench.extract(camera="flow")) == resumed
 
@@ -130,7 +151,7 @@ def test_a_change_misses_the_cache(bench, change):
     else:
         spec += ",tag=b"
     bench.extract(boxes, [spec])
-    assert bench.calls("embed")
+    assert bench.embedded() > 2
 
 
 def test_moving_the_weights_costs_nothing(bench):
@@ -138,22 +159,22 @@ def test_moving_the_weights_costs_nothing(bench):
     bench.extract(bench.truth, ["colour:weights=w.bin"])
     (bench.folder / "w.bin").rename(bench.folder / "moved.bin")
     bench.extract(bench.truth, ["colour:weights=moved.bin"])
-    assert not bench.calls("load")
+    assert bench.embedded() == 2
 
 
 def test_a_stride_embeds_only_its_frames_and_reuses_a_full_run(bench):
     rows = np.flatnonzero(bench.truth.frames % 7 == 0)
-    sparse = bench.extract(bench.truth, stride=7).embeddings[0].load(rows)
+    sparse = bench.extract(bench.truth, stride=7).embeddings["colour"].select(rows).load()
     assert bench.decoded == list(range(0, LENGTH, 7))
-    np.testing.assert_array_equal(bench.extract(bench.truth).embeddings[0].load(rows), sparse)
+    np.testing.assert_array_equal(bench.extract(bench.truth).embeddings["colour"].select(rows).load(), sparse)
     bench.extract(bench.truth, stride=3)
-    assert not bench.decoded
+    assert bench.embedded() == 2
 
 
 @pytest.mark.parametrize("kind", ["detections", "embeddings", "warps"])
 def test_a_damaged_entry_is_noticed_and_computed_again(bench, kind, caplog):
     first = content(bench.extract(camera="flow"))
-    path = min(cache_folder(kind).iterdir())
+    path = max(cache_folder(kind).iterdir(), key=lambda path: path.stat().st_size)
     sound = path.read_bytes()
     for damaged in (b"", sound[:-1], sound[:-9] + bytes([sound[-9] ^ 1]) + sound[-8:]):
         path.write_bytes(damaged)
@@ -165,15 +186,14 @@ def test_a_damaged_entry_is_noticed_and_computed_again(bench, kind, caplog):
 def test_nan_is_never_cached(bench):
     with pytest.raises(PluginError, match="NaN"):
         bench.extract(bench.truth, ["colour:fault=nan"])
-    assert not list(cache_folder("embeddings").glob("*"))
+    assert not [path for path in cache_folder("embeddings").iterdir() if b"vectors" in path.read_bytes()]
 
 
-def test_the_single_stages_share_the_cache(bench):
-    found, toolbox = bench.extract(camera="flow"), Toolbox((bench.plugin,))
+def test_embedding_given_boxes_shares_the_cache(bench):
+    found = bench.extract(embedders=["histogram"])
     bench.decoded.clear()
-    boxes = cached_detections(bench.sequence, toolbox.choose("detector", "noisy"))
-    (vectors,) = cached_embeddings(bench.sequence, boxes, [toolbox.choose("embedder", "colour")])
-    assert digest(boxes, cached_warps(bench.sequence), vectors) == content(found) and not bench.decoded
+    (vectors,) = embed_boxes(bench.sequence, found.detections, ["histogram"])
+    assert np.array_equal(vectors, found.embeddings["histogram"].load()) and not bench.decoded
 
 
 def test_masks_follow_their_boxes_through_the_cache_and_a_tracker(bench):

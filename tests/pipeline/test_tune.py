@@ -10,8 +10,8 @@ from mottrack.cli.main import main
 from mottrack.data.boxes import BoxTable
 from mottrack.data.sequence import Sequence
 from mottrack.errors import InputError
-from mottrack.pipeline.comparison import tune_search
-from mottrack.pipeline.comparison.tune_rows import splice, split_folds
+from mottrack.pipeline import search as tune_search
+from mottrack.pipeline.tune import splice, split_folds
 
 FRAMES = 30
 

@@ -95,7 +95,7 @@ def test_a_clash_names_both_providers_and_spares_other_names(plugin):
 
 def test_a_missing_library_names_the_extra(plugin):
     file = plugin("@hookimpl\ndef mottrack_detectors():\n    yield Entry('far', 'not_installed:Far', extra='far')")
-    with pytest.raises(PluginError, match=r'pip install "\.\[far\]"'):
+    with pytest.raises(PluginError, match=r"install .*\[far\]"):
         load_registry([file]).choose("detector", "far")
 
 

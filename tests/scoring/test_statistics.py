@@ -6,6 +6,7 @@ from scipy import stats
 
 from mottrack.data.boxes import BoxTable
 from mottrack.data.sequence import Sequence
+from mottrack.records import Row
 from mottrack.scoring.evidence import gather_evidence
 from mottrack.scoring.metrics import class_rows, combine, score_sequence, summary
 from mottrack.scoring.protocols import prepare
@@ -26,7 +27,7 @@ def result(scene, seed, objects=12, switch_rate=0.04, classes=1):
 
 def rows_of(results, name="t", **fields):
     counts, evidence = ({str(index): one[part] for index, one in enumerate(results)} for part in (0, 1))
-    return [{"tracker": name, "tracks": name, **row, **fields} for row in class_rows(results[0][2], counts, evidence)]
+    return [Row(row, tracker=name, tracks=name, **fields) for row in class_rows(results[0][2], counts, evidence)]
 
 
 def jackknife_error(values):
@@ -79,7 +80,7 @@ def test_equal_methods_are_called_different_about_one_time_in_twenty(pool, scene
         for picks in np.array([rng.permutation(25)[:rows] for _ in range(scenes)]).T:
             parts = {str(scene): pool[scene][pick] for scene, pick in enumerate(picks)}
             total = sum(Counts.from_trackeval(part["counts"]) for part in parts.values())
-            board.append({"sequences": parts, "HOTA": total.hota, "MOTA": total.mota, "IDF1": total.idf1})
+            board.append(Row(tracker="t", sequences=parts, HOTA=total.hota, MOTA=total.mota, IDF1=total.idf1))
         calls.append(any(row["rank"] > 1 for row in rank_rows(board)))
     assert board[0]["interval_method"] == method
     assert 0.005 < np.mean(calls) < 0.09

@@ -112,7 +112,7 @@ def test_a_threshold_out_of_range_is_refused():
 
 @pytest.mark.parametrize("name", ["cvpr19", "kitti"])
 def test_the_experiment_files_name_real_components_and_options(name):
-    experiment = make_experiment(BENCHMARKS / "experiments" / f"odesa-{name}.toml", {})
+    experiment = make_experiment(BENCHMARKS / "experiments" / f"odesa-{name}.toml")
     registry = load_registry()
     assert registry.choose("tracker", experiment.trackers[0]).options["preset"] == name
     assert registry.choose("detector", experiment.detector).options["config"].startswith("odesa-")

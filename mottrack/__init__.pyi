@@ -1,0 +1,30 @@
+from .engine.protocol import Tracked as Tracked
+from .errors import MottrackError as MottrackError
+from .pipeline.compare import compare as compare
+from .pipeline.compare import make_tracks as make_tracks
+from .pipeline.compare import tune as tune
+from .pipeline.inspect import inspect as inspect
+from .pipeline.merge import merge_runs as merge_runs
+from .pipeline.score import score as score
+from .pipeline.side_by_side import side_by_side as side_by_side
+from .pipeline.track import track as track
+from .plugin.datasets import open_data as open_data
+from .plugin.detectors import Detections as Detections
+from .plugin.detectors import Frame as Frame
+from .plugin.detectors import create_detector as create_detector
+from .plugin.embedders import create_embedder as create_embedder
+from .plugin.embedders import embed_frames as embed_frames
+from .plugin.entry import Entry as Entry
+from .plugin.entry import Weights as Weights
+from .plugin.hooks import hookimpl as hookimpl
+from .plugin.options import Limits as Limits
+from .plugin.options import Range as Range
+from .plugin.posts import PostContext as PostContext
+from .plugin.registry import load_registry as load_registry
+from .plugin.trackers import create_tracker as create_tracker
+from .records import Condition as Condition
+from .records import Method as Method
+from .records import Row as Row
+from .report.leaderboard import Leaderboard as Leaderboard
+
+__version__: str

@@ -1,1 +1,0 @@
-"""The cache, its keys, and the stages whose results it keeps."""

@@ -1,1 +1,0 @@
-"""`compare` and `tune`: from an experiment to a leaderboard."""

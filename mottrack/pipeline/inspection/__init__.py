@@ -1,1 +1,0 @@
-"""`inspect`: embedders without a tracker."""

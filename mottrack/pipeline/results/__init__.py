@@ -1,1 +1,0 @@
-"""Finished tracks: scoring their files, and keeping, merging and showing runs."""

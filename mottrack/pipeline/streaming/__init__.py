@@ -1,1 +1,0 @@
-"""`track`: one video or camera, frame by frame."""

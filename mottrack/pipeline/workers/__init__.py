@@ -1,1 +1,0 @@
-"""Where calls are made: in this process, in worker processes, or on Dask."""
