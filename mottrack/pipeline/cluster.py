@@ -54,9 +54,9 @@ class DaskExecutor(Executor):
     def __enter__(self) -> Self:
         with ExitStack() as cleanup:
             # Dask logs a lost connection with tracebacks. The error that follows says the same in a line.
-            dask_log = logging.getLogger("distributed")
-            cleanup.callback(dask_log.setLevel, dask_log.level)
-            dask_log.setLevel(logging.CRITICAL)
+            for dask_log in map(logging.getLogger, ("distributed", "distributed.client", "tornado.application")):
+                cleanup.callback(dask_log.setLevel, dask_log.level)
+                dask_log.setLevel(logging.CRITICAL)
             try:
                 self._client = distributed.Client(
                     self._address, timeout=10, set_as_default=False, direct_to_workers=False

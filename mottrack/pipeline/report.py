@@ -31,7 +31,7 @@ def write_report(
     if len(inputs) == 1 and runs and (out is None or out.resolve() in runs):
         out = inputs[0] / "report.html"
         if not gallery:
-            Leaderboard.load(inputs[0]).remove_pictures()
+            _remove_pictures(inputs[0])
     out = out or DEFAULT_FOLDER
     if out.resolve() in runs:
         raise InputError(f"{out} is one of the runs to merge. Choose another --out.")
@@ -44,7 +44,15 @@ def write_report(
         extras = _write_extras(board, folder.staging, figures, video, sequence)
         board.save(out, folder.staging)
         folder.publish()
+    if not gallery:
+        _remove_pictures(out)
     return [out / "report.html", *(out / path.relative_to(folder.staging) for path in extras)]
+
+
+def _remove_pictures(folder: Path) -> None:
+    """Also from the earlier results that the folder keeps."""
+    for record in (folder / "leaderboard.json", *folder.glob("earlier/*/leaderboard.json")):
+        Leaderboard.load(record.parent).remove_pictures()
 
 
 def _write_extras(

@@ -133,7 +133,8 @@ def score_files(
     Evidence needs the compiled matcher, which is slow to load. Unasked, it is gathered only if an interval needs it.
     """
     if not (labelled := [one for one in sequences if one.has_truth]):
-        raise InputError("The data has no ground truth, so there is nothing to score against.")
+        notes = dict.fromkeys(note for one in sequences for note in one.notes)
+        raise InputError(" ".join(["The data has no ground truth, so there is nothing to score against.", *notes]))
     files = list(zip(*(find_files(path, labelled) for path in results.values()), strict=True))
     worthwhile = not fast and sum(one.length for one in labelled) * len(results) >= _FRAMES_WORTH_WORKERS
     jobs = min(jobs, len(labelled)) if worthwhile and sys.platform == "linux" else 1
@@ -168,6 +169,8 @@ def _score_each(
         bare = {"truth": truth_digest(sequence), "cohorts": [], "spans": []}  # enough to know copies of a sequence
         evidence = gather_evidence(classes) if with_evidence else dict.fromkeys(classes, bare)
         found.append(Scores(score_sequence(sequence, tracks, classes, fast), evidence))
+    if sequence.labelled_note:
+        log.info("%s", sequence.labelled_note)
     return labels_digest(sequence), found
 
 

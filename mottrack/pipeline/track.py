@@ -122,7 +122,7 @@ def track(
         length = min(sequence.length, max_frames or MAX_FRAMES)
         with (
             closing(pipeline.stream(boxes, model, motion, batch_frames=8 if model and not live else 1)) as stream,
-            TrackOutput(out, video, sequence.fps, several_classes) as output,
+            TrackOutput(out, video, sequence, several_classes) as output,
             progress_bars() as bars,
         ):
             bar = bars.add_task(sequence.name, total=length if length < MAX_FRAMES else None)

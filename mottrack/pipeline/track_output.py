@@ -13,7 +13,7 @@ from typing import Any, BinaryIO, Self
 from mottrack.data.drawing import TrackPainter
 from mottrack.data.pictures import VIDEO_SUFFIXES, PictureFolder, is_picture
 from mottrack.data.sequence import Sequence
-from mottrack.data.writing import mot_lines
+from mottrack.data.writing import class_column, mot_lines
 from mottrack.engine.protocol import Tracked
 from mottrack.errors import InputError, RunError
 from mottrack.wording import listed
@@ -26,13 +26,13 @@ _TRAIL_SECONDS = 2
 class TrackOutput:
     """MOT text and an optional video. Files that had these names wait beside them until the new ones are complete."""
 
-    def __init__(self, out: Path, video: Path | None, fps: float, with_labels: bool) -> None:
+    def __init__(self, out: Path, video: Path | None, sequence: Sequence, with_labels: bool) -> None:
         self.frames = 0
         self.labels: set[int] = set()
         self._paths = [path.resolve() if path.is_file() else path for path in (out, video) if path]
-        self._fps = fps
+        self._sequence = sequence
         self._with_labels = with_labels
-        self._painter = TrackPainter(round(_TRAIL_SECONDS * fps))
+        self._painter = TrackPainter(round(_TRAIL_SECONDS * sequence.fps))
         self._files, self._signals = ExitStack(), ExitStack()
         self._earlier: dict[Path, Path] = {}  # where each was moved
         self._text: BinaryIO | None = None
@@ -43,7 +43,8 @@ class TrackOutput:
         assert tracked.scores is not None
         labels = tracked.labels if self._with_labels else None
         self.labels.update(() if labels is None else labels.tolist())
-        lines = mot_lines(self.frames + 1, tracked.ids, tracked.boxes, tracked.scores, labels).encode()
+        classes = None if labels is None else class_column(self._sequence, labels)
+        lines = mot_lines(self.frames + 1, tracked.ids, tracked.boxes, tracked.scores, classes).encode()
         with _stops_deferred():
             self._append(self._text or self._open(), lines)
             if self._video:
@@ -70,7 +71,7 @@ class TrackOutput:
         for video in self._paths[1:]:
             from mottrack.data.video_writer import VideoWriter
 
-            self._video = self._files.enter_context(VideoWriter(video, self._fps))
+            self._video = self._files.enter_context(VideoWriter(video, self._sequence.fps))
         self._text = self._files.enter_context(self._paths[0].open("wb", buffering=0))  # some follow it as it grows
         return self._text
 

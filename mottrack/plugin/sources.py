@@ -17,7 +17,7 @@ from typing import Any
 from mottrack.data.files import cache_folder
 from mottrack.digests import digest
 
-LIBRARIES = ("mottrack", "numpy", "numba", "lap", "scipy", "trackeval")
+LIBRARIES = ("mottrack", "numpy", "numba", "scipy", "trackeval")
 PICTURE_LIBRARIES = (
     "opencv-python", "pillow", "av", "torch", "torchvision", "onnxruntime", "torchreid", "kornia", "timm", "mmdet",
     "transformers",

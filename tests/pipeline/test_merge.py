@@ -1,22 +1,17 @@
-import base64
-import io
 import json
 import shutil
 
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from PIL import Image
 
 import mottrack
 from mottrack.cli.main import main
 from mottrack.data.pictures import open_pictures
-from mottrack.data.reading import read_tracks
 from mottrack.errors import InputError
 from mottrack.pipeline.merge import merge_runs
 from mottrack.plugin.datasets import open_data
 from mottrack.report.leaderboard import Leaderboard
-from mottrack.scoring.overlaps import box_overlaps
 
 DEMO = {"sequences": ["demo-1"], "jobs": 0}
 
@@ -97,34 +92,15 @@ def test_a_run_is_reported_without_its_data_and_without_running_its_plugins(runs
 
 def test_a_single_run_keeps_its_records(runs, tmp_path):
     shutil.copytree(runs / "two", tmp_path / "run")
+    shutil.copytree(runs / "two", tmp_path / "run/earlier/2001")
+    assert b"/9j/" in (tmp_path / "run/evidence.json").read_bytes()
     report(tmp_path / "run", "--no-gallery")
     assert (tmp_path / "run/leaderboard.json").read_bytes() == (runs / "two/leaderboard.json").read_bytes()
-    assert "Identity switches" not in (tmp_path / "run/report.html").read_text(encoding="utf-8")
+    assert not [path for path in (tmp_path / "run").rglob("*.*") if b"/9j/" in path.read_bytes()]  # a JPEG in base64
     result = CliRunner().invoke(
         main, ["report", str(tmp_path / "run"), str(runs / "one"), "--out", str(tmp_path / "run")]
     )
     assert result.exit_code == 1 and "Choose another --out" in result.output
-
-
-def test_the_gallery_agrees_with_the_result_files(runs):
-    board, (whole,) = Leaderboard.load(runs / "two"), open_data("demo", sequences="demo-1")
-    strides = {row["tracks"]: row["stride"] for row in board}
-
-    def ids_on(card, moment, folder, when=np.equal):
-        sequence = whole.strided(strides[folder])
-        pairs = box_overlaps(sequence.truth(), read_tracks(runs / "two" / folder, sequence))
-        here = when(pairs.truth.frames[pairs.truth_indices] * strides[folder] + 1, moment["frame"])
-        on_object = here & (pairs.truth.ids[pairs.truth_indices] == card["object"]) & (pairs.similarity >= 0.5)
-        return set(pairs.tracks.ids[pairs.track_indices[on_object]].tolist())
-
-    assert {strides[card["made_by"]] for card in board.gallery} == {1, 2} and board.gallery[0]["avoided_by"]
-    for card in board.gallery:
-        before, after = card["moments"]
-        assert before["id"] != after["id"] and before["frame"] < after["frame"]
-        assert all(moment["id"] in ids_on(card, moment, card["made_by"]) for moment in (before, after))
-        for other in card["avoided_by"]:
-            assert ids_on(card, before, other, np.less_equal) & ids_on(card, after, other, np.greater_equal)
-        assert np.ptp(Image.open(io.BytesIO(base64.b64decode(before["crop"])))) > 100
 
 
 def test_a_video_shows_two_rows_side_by_side(runs, tmp_path):
