@@ -17,7 +17,7 @@ def cached(*signature: Any, compiler: Any = numba.njit, **options: Any) -> Calla
             numba.njit(function, cache=True)  # compiles nothing; only looks for a folder
         except RuntimeError:
             os.environ["NUMBA_CACHE_DIR"] = str(cache_folder("numba"))
-            numba.config.reload_config()  # type: ignore[attr-defined]
+            numba.config.reload_config()
         return compiler(*signature, cache=True, **options)(function)
 
     return decorate

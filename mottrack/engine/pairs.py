@@ -28,6 +28,11 @@ def locate(record: np.dtype[Any], path: str) -> tuple[int, bool]:
     return offset // 8, record.kind == "i"
 
 
+def added_fields(record: np.dtype[Any], core: np.dtype[Any]) -> tuple[str, ...]:
+    """The names that extensions have added to one of the engine's records."""
+    return (record.names or ())[len(core.names or ()) :]
+
+
 def _read(source: Op, path: str, flag: bool = False, record: np.dtype[Any] | None = None) -> Values:
     column, integer = locate(record or _RECORDS[source], path)
     return Formula(source, a=column, b=integer, dtype=bool if flag else int if integer else float, note=path)
@@ -54,7 +59,7 @@ class Extended:
 
     def _extend(self, source: Op, record: np.dtype[Any]) -> None:
         self._source, self._record = source, record
-        self.added_fields = record.names[len(_RECORDS[source]) :]  # type: ignore[index]
+        self.added_fields = added_fields(record, _RECORDS[source])
         for name in self.added_fields:
             if name in dir(self):
                 raise PluginError(f"An extension's field cannot be named {name!r}: the engine has one of that name.")

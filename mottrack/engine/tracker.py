@@ -15,6 +15,7 @@ from mottrack.engine.compiler.assemble import Program
 from mottrack.engine.inputs import as_boxes, as_column, as_embeddings, as_labels, as_warps
 from mottrack.engine.kernels.layout import NO_FRAMES, TRACK, Array
 from mottrack.engine.machine import BadRow, Machine
+from mottrack.engine.pairs import added_fields
 from mottrack.engine.protocol import BirthFilter, Tracked
 from mottrack.engine.recipe import Recipe
 from mottrack.errors import InputError, MottrackError
@@ -121,7 +122,8 @@ class RecipeTracker:
     def __setstate__(self, saved: dict[str, Any]) -> None:
         if saved["format"] != PICKLE_FORMAT:
             raise InputError("This tracker was pickled by another version of mottrack.")
-        self._resume(pickle.loads(saved["arguments"]), saved["progress"])
+        # A copy, since the arrays may be views of a read-only buffer.
+        self._resume(pickle.loads(saved["arguments"]), copy.deepcopy(saved["progress"]))
 
     def __deepcopy__(self, memo: Any) -> Self:
         twin = object.__new__(type(self))
@@ -147,7 +149,7 @@ class RecipeTracker:
     def tracks(self) -> LiveTracks:
         machine = self._machine
         tracks = machine.tracks.copy()
-        added = (tracks.dtype.names or ())[len(TRACK) :]
+        added = added_fields(tracks.dtype, TRACK)
         return LiveTracks(
             ids=np.where(tracks["id"] > 0, tracks["id"], -1),
             boxes=np.stack([tracks["box"][corner] for corner in ("x1", "y1", "x2", "y2")], axis=1),

@@ -10,7 +10,7 @@ from typing import Annotated
 import numpy as np
 
 from mottrack import Range
-from mottrack.engine import FALSE_ACCEPT_RATE, Memory, Pairs, Recipe, Values
+from mottrack.engine import DEEPSORT_MOTION, FALSE_ACCEPT_RATE, Memory, Pairs, Recipe, Values
 from mottrack_plugins.costs.geometry import CHI_SQUARE_95
 from mottrack_plugins.trackers import options
 from mottrack_plugins.trackers.deepsort import deepsort
@@ -39,6 +39,6 @@ def strongsort(
     return replace(
         base,
         stages=(replace(cascade, cost=cost, limit=limit, solver="optimal"), overlap),
-        motion=replace(base.motion, camera=True, noise_factor=lambda box: np.clip(1 - box.score, 1e-4, 1)),
+        motion=replace(DEEPSORT_MOTION, camera=True, noise_factor=lambda box: np.clip(1 - box.score, 1e-4, 1)),
         memory=Memory(weight=1 - momentum, limit=appearance_limit, false_accept_rate=false_accept_rate),
     )

@@ -1,5 +1,7 @@
 """Assignment: quick rounds settle what is uncontested, and the sparse solver the rest."""
 
+from typing import Any
+
 import numpy as np
 
 from mottrack.data.assignment import choose_pairs
@@ -7,7 +9,7 @@ from mottrack.engine.kernels.layout import Array
 from mottrack.engine.kernels.operations import Solver
 
 
-def top_two(pairs: Array, values: Array, by_track: int, floor: float, best: Array, second: Array) -> None:
+def top_two(pairs: Array, values: Array, by_track: Any, floor: float, best: Array, second: Array) -> None:
     """The two largest values of each track, or of each detection; `floor` where there are fewer."""
     for index in range(len(pairs)):
         owner = pairs[index].track if by_track else pairs[index].detection

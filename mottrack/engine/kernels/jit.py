@@ -79,8 +79,7 @@ def _c_function(tracks: Any, detections: Any, scene_words: Any, listed: Any, out
     return 1
 
 
-@intrinsic
-def call_address(typing_context: Any, address: Any, arrays: Any) -> Any:
+def _call_address(typing_context: Any, address: Any, arrays: Any) -> Any:
     """In a kernel: call the C function at `address` with a pointer to each of a tuple of arrays."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -92,6 +91,9 @@ def call_address(typing_context: Any, address: Any, arrays: Any) -> Any:
         return builder.call(builder.inttoptr(arguments[0], function_type.as_pointer()), pointers)
 
     return types.int64(address, arrays), generate
+
+
+call_address: Any = intrinsic(_call_address)
 
 
 def names_reached(*functions: Callable[..., Any]) -> set[str]:
@@ -153,7 +155,8 @@ class _Compilation:
             return module
         if value not in self._done:
             self._done[value] = value  # numba refuses a function that calls itself, and says so
-            self._done[value] = numba.njit(self.copy(value), **self._options | getattr(value, "numba_options", {}))
+            options: dict[str, Any] = self._options | getattr(value, "numba_options", {})
+            self._done[value] = numba.njit(self.copy(value), **options)
         return self._done[value]
 
 
