@@ -66,9 +66,8 @@ def build_gallery(rows: list[Row], sequences: Iterable[Sequence]) -> list[Card]:
         chosen += _take_turns(queues, "switch")[: count - len(others)] + others
     cards = []
     for sequence in by_name.values():
-        events = sorted((event for event in chosen if event.sequence is sequence), key=lambda event: event.first)
-        cards += _cards(events, sequence)
-    return cards
+        cards += _cards([event for event in chosen if event.sequence is sequence], sequence)
+    return sorted(cards, key=lambda card: card["step"])
 
 
 def _candidates(rows: list[Row], sequences: dict[str, Sequence]) -> Iterator[list[_Event]]:
@@ -182,6 +181,8 @@ def _boxes(event: _Event) -> dict[int, Box]:
     scored = (min(one.first for one in known) <= steps) & (steps <= max(one.last for one in known))
     rows, steps = rows[scored], steps[scored]
     context = max(1, round(_CONTEXT_SECONDS * event.sequence.fps / stride))
+    if "misses" not in event.events.evidence:  # the first release kept too little to say who had the object then
+        context = 0
     targets = (event.first - context, event.first, event.last, event.last + context)
     nearest = [int(np.abs(steps - target).argmin()) for target in targets] if len(rows) else []
     return {int(steps[index]): truth.boxes[rows[index]].tolist() for index in nearest}

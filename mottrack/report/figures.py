@@ -57,14 +57,14 @@ def save_figures(contents: Contents, folder: Path, file_format: str) -> list[Pat
 def _draw_heat_map(chart: HeatMap) -> Figure:
     figure = Figure((max(3, 0.8 * len(chart.columns)), max(1.2, 0.4 * len(chart.rows))))
     axes, values = figure.subplots(), np.array(chart.values, float)
-    mesh = axes.pcolormesh(values, cmap="Blues", vmin=chart.range.low, vmax=chart.range.high, edgecolors="white")
+    axes.pcolormesh(values, cmap="Blues", vmin=chart.range.low, vmax=chart.range.high, edgecolors="white")
     axes.set_xticks(np.arange(values.shape[1]) + 0.5, chart.columns, rotation=30, ha="right")
     axes.set_yticks(np.arange(values.shape[0]) + 0.5, chart.rows)
     axes.invert_yaxis()
     axes.spines[:].set_visible(False)
     for (row, column), value in np.ndenumerate(values):
         if np.isfinite(value):
-            color = "white" if mesh.norm(value) > 0.65 else "black"
+            color = "white" if np.interp(value, chart.range, (0, 1)) > 0.65 else "black"
             axes.text(column + 0.5, row + 0.5, f"{value:.1f}", ha="center", va="center", color=color)
     return figure
 

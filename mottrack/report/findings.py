@@ -466,12 +466,14 @@ def _cheapest(contenders: list[Row], section: Section, contents: Contents) -> Ch
 
 
 def _usage(row: Row, contents: Contents) -> Usage | None:
-    """None for results from elsewhere, and for offline steps, which ``track`` does not take."""
+    """None for results from elsewhere, for objects passed from Python, and for offline steps, which `track` lacks."""
     run = contents.run_of(row)
     if "components" not in run or row.offline:
         return None
+    if any(not one.get("runnable", True) and one["spec"] == row.get(one["kind"]) for one in run["components"]):
+        return None
     experiment = run.get("experiment", {})
-    return Usage(row, experiment.get("detector"), list(map(str, experiment.get("plugins", ()))))
+    return Usage(row, row.get("detector") or experiment.get("detector"), list(map(str, experiment.get("plugins", ()))))
 
 
 def _families(rows: list[Row]) -> dict[Identity, list[Row]]:

@@ -110,7 +110,7 @@ class Inspection:
                 number_column("ms per crop", _at("ms_per_crop"), ".2f"),
             ],
         }
-        name = text_column("Embedder", lambda row: names[id(row)])
+        name: Column[Measures] = text_column("Embedder", lambda row: names[id(row)])
         return [
             Table(title, [name, *shown], [rows])
             for title, columns in groups.items()

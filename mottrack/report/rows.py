@@ -64,7 +64,7 @@ class Names:
             self._protocol and row.protocol,
             self._filter and row.public_filter,
             self._source and row.source,
-            self._detections and row.detections and f"detections {row.detections[:6]}",
+            self._detections and row.detections and (row.get("detector") or f"detections {row.detections[:6]}"),
         ]
         suffix = printable(", ".join(str(detail) for detail in details if detail))
         return self.spec(row.tracker or "results") + (f" ({suffix})" if suffix else "")
@@ -77,15 +77,15 @@ class Names:
 
 
 def missing_parts(row: Row) -> list[str]:
-    """The parts of its tracker that did not run. A control's name already says what stands in for re-id."""
-    inputs = [name for name in row.ran_without or () if not (row.control and name == "embeddings")]
-    return [printable(TRACKER_PARTS.get(name, name)) for name in inputs]
+    """The parts of its tracker that did not run."""
+    return [printable(TRACKER_PARTS.get(name, name)) for name in row.ran_without or ()]
 
 
 def marks(row: Row) -> list[str]:
-    """What a reader must know about a row before quoting it."""
+    """What a reader must know about a row before quoting it. A control leaves its tracker's marks to other rows."""
+    if row.control and not row.error:
+        return ["control"]
     found = {
-        "control": row.control,
         "not scored" if row.tracks else "failed": row.error,
         "offline": row.offline,
         "adapted": row.adapted,

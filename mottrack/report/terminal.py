@@ -18,7 +18,7 @@ WIDTH = 100  # of sentences everywhere, and of tables in a pipe or a log
 
 # Columns give way in this order, so that no number is ever cut. The files have them all.
 _DISPENSABLE = (
-    "MOTSP", "IDSW_devkit", "Headroom %", "FN", "FP", "DetA", "95% interval", "AssA", "MOTA", "IDF1", "IDSW", "Note",
+    "MOTSP", "IDSW_devkit", "Headroom %", "FN", "FP", "DetA", "95% interval", "AssA", "IDSW", "MOTA", "IDF1", "Note",
     "ms/frame", "vs leader",
 )  # fmt: skip
 _FOLDED_WIDTH = 24  # names are folded to this before any column gives way

@@ -84,8 +84,12 @@ def test_the_command_and_the_python_hold_the_leaders_specs(make_board, make_row)
     assert said(board, facts.Tuned)[0].endswith("100.0 HOTA on held-out data, against 90.0 with its defaults.")
 
 
-def test_results_from_elsewhere_get_no_command(make_board, make_row):
-    assert found(make_board(make_row("theirs"), make_row("ours", broken=7))).usages == []
+def test_what_has_no_spec_gets_no_command(make_board, make_row):
+    rows = make_row("best"), make_row("other", broken=7)
+    assert found(make_board(*rows)).usages == []
+    for name, commands in (("best", 0), ("other", 1)):
+        board = make_board(*rows, components=[{"kind": "tracker", "spec": name, "runnable": False}])
+        assert len(found(board).usages) == commands
 
 
 def test_embedders_are_judged_against_no_appearance(make_board, make_row, with_controls):
