@@ -4,13 +4,14 @@ import json
 import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import fields
 from pathlib import Path
 from typing import Any, Self
 
 from mottrack.data.files import read_text, write_atomically
 from mottrack.errors import InputError
 from mottrack.extras import require
-from mottrack.records import Row
+from mottrack.records import Condition, Row
 from mottrack.report import text_formats
 from mottrack.report.events import Card
 from mottrack.report.findings import find, notes, worded
@@ -226,8 +227,10 @@ def _is_row(row: Any) -> bool:
     parts = row.get("sequences", {})
     if not isinstance(parts, dict) or not all(isinstance(part, dict) and "counts" in part for part in parts.values()):
         return False
-    scores = (row.get(key) for key in ("HOTA", "DetA", "AssA", "MOTA", "IDF1", "IDSW"))
-    return row.get("HOTA") is None or all(isinstance(score, int | float) and math.isfinite(score) for score in scores)
+    numbers = [row[field.name] for field in fields(Condition) if field.name in row]
+    if row.get("HOTA") is not None:
+        numbers += [row.get(key) for key in ("HOTA", "DetA", "AssA", "MOTA", "IDF1", "IDSW")]
+    return all(isinstance(number, int | float) and math.isfinite(number) for number in numbers)
 
 
 def _evidence_key(row: Row) -> str:

@@ -45,7 +45,7 @@ class Names:
             return len(pairs) > len({alike for alike, _ in pairs})
 
         # A detail is named only where rows would be confused without it.
-        self._protocol = len({row.protocol for row in rows}) > 1
+        self._protocol = varies(lambda row: row.protocol, table_of)
         self._filter = varies(lambda row: row.public_filter, lambda row: row.protocol)
         other_detections = varies(lambda row: row.detections, lambda row: (table_of(row), row.protocol))
         twice = varies(lambda row: row.source, lambda row: row.identity)

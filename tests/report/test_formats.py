@@ -103,6 +103,7 @@ def test_saving_and_loading_loses_nothing(hostile_board, tmp_path):
         ("[]", "format None"),
         (json.dumps({"format": 1, "rows": [3]}), "rows of a leaderboard"),
         (json.dumps({"format": 1, "rows": [{"tracker": "a", "HOTA": "high"}]}), "rows of a leaderboard"),
+        (json.dumps({"format": 1, "rows": [{"tracker": "a", "dropout": "N/A"}]}), "rows of a leaderboard"),
     ],
 )
 def test_a_damaged_record_is_named(tmp_path, text, message):

@@ -121,9 +121,9 @@ function redraw() {
 const LETTERS = ["A", "B"];
 const OPEN_SEQUENCES = 4;
 const KINDS = {
-  switch: { total: "IDSW", counted: "switches", verb: "switches the id of" },
-  miss: { total: "FN", counted: "misses", verb: "misses" },
-  false: { total: "FP", counted: "false boxes", verb: "makes a false track of class" },
+  switch: { total: "IDSW", one: "switch", many: "switches", verb: "switches the id of" },
+  miss: { total: "FN", one: "miss", many: "misses", verb: "misses" },
+  false: { total: "FP", one: "false box", many: "false boxes", verb: "makes a false track of class" },
 };
 
 function lane(sequence, kind, method, pair) {
@@ -134,7 +134,7 @@ function lane(sequence, kind, method, pair) {
   const bars = counts.map((count) => element("i", { style: height(count), title: count }));
   const unknown = total && !counts.some(Boolean);
   return [
-    element("span", { className: kind }, `${total.toLocaleString("en")} ${KINDS[kind].counted}`),
+    element("span", { className: kind }, `${total.toLocaleString("en")} ${KINDS[kind][total === 1 ? "one" : "many"]}`),
     element("div", { className: `lane ${kind}` }, ...(unknown ? [element("small", {}, "times not recorded")] : bars)),
   ];
 }
