@@ -123,7 +123,7 @@ class Cheapest:
         if self.row is self.leader:
             return f"{name} is also the cheapest of those that tie, at {time}."
         gap = self.row.HOTA_difference
-        price = f", for {abs(gap):.1f} HOTA less" if gap is not None else ""
+        price = f", for {bound(abs(gap))} HOTA less" if gap else ""
         return (
             f"If time matters, {name} is the cheapest of those that tie: "
             f"{time} against {duration(self.leader_milliseconds)}{price}."

@@ -117,7 +117,7 @@ def leaderboard_table(section: Section, contents: Contents) -> Table[Row]:
         difference, interval = row.HOTA_difference, row.HOTA_difference_interval
         if difference is None or any(row is ranking[0] for ranking in section.rankings):
             return MISSING
-        return f"{difference:+z.1f}" + (f" ±{interval[1] - difference:.1f}" if interval else "")
+        return bound(difference, "+") + (f" ±{interval[1] - difference:.1f}" if interval else "")
 
     def milliseconds(row: Row) -> float | None:
         return contents.milliseconds(row, section)
