@@ -61,7 +61,7 @@ def our_trials(sequences, trials):
     """The mean CPU seconds of a trial with the options that a search proposes, and of a proposal; the first HOTA."""
     from mottrack import Method
     from mottrack.pipeline.extract import Inputs
-    from mottrack.pipeline.run import Job
+    from mottrack.pipeline.job import Job
     from mottrack.pipeline.search import Objective, proposer
     from mottrack.plugin.loader import Loader
 

@@ -22,9 +22,9 @@ from mottrack.pipeline.execute import Executor, LocalExecutor
 from mottrack.pipeline.experiment import DEFAULT_TRIALS, REPEAT_FILE, Experiment, flags_as_keywords, make_experiment
 from mottrack.pipeline.extract import Inputs, extract_all
 from mottrack.pipeline.gallery import build_gallery
+from mottrack.pipeline.job import Job, Outcome
 from mottrack.pipeline.plan import Plan, make_plan
 from mottrack.pipeline.record import describe_run, warn_of_changes
-from mottrack.pipeline.run import Job, Outcome
 from mottrack.pipeline.run_folder import RunFolder, open_run_folder
 from mottrack.pipeline.score import DIGITS, Scores, joint_digest, labels_digest, scored_rows
 from mottrack.pipeline.worker import Call, Failure

@@ -22,7 +22,7 @@ from mottrack.progress import Step, progress_bars
 if TYPE_CHECKING:  # `score` needs no loader, and starts sooner without its imports
     from mottrack.plugin.loader import Loader
 
-_PRELOAD = ("mottrack.pipeline.run", "mottrack.engine.sequence")
+_PRELOAD = ("mottrack.pipeline.job", "mottrack.engine.sequence")
 
 
 class Executor:

@@ -6,7 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,6 +36,14 @@ class Stage(NamedTuple):
         return "camera motion" if self.kind == "camera" else f"{self.kind} {self.spec}"
 
 
+class Embeddings(Protocol):
+    """The vectors of a table's boxes, which stay on disk until the process that tracks them loads them."""
+
+    def select(self, rows: NDArray[np.int64]) -> "Embeddings": ...
+
+    def load(self) -> NDArray[np.float32]: ...
+
+
 @dataclass(frozen=True)
 class Inputs:
     """All that methods read of one sequence.
@@ -50,7 +58,7 @@ class Inputs:
 
     sequence: Sequence
     detections: BoxTable
-    embeddings: Mapping[str, StoredVectors] = field(default_factory=dict)
+    embeddings: Mapping[str, Embeddings] = field(default_factory=dict)
     warps: NDArray[np.float64] | None = None
     seconds: Mapping[Stage, float] = field(default_factory=dict)
     failures: Mapping[Stage, str] = field(default_factory=dict)

@@ -63,6 +63,18 @@ class PartlyLabelled:
 
 
 @dataclass(frozen=True)
+class Points:
+    """The labels are points, which match within a distance that may differ between sequences."""
+
+    least: float
+    most: float
+
+    def __str__(self) -> str:
+        within = " to ".join(dict.fromkeys(f"{distance:.3g}" for distance in (self.least, self.most)))
+        return f"The labels are points, which match within {within} pixels; see --match-distance."
+
+
+@dataclass(frozen=True)
 class HighThreshold:
     """A tracker ignored this `share` of the detections, whose scores run from `low` to `high`."""
 
@@ -113,6 +125,8 @@ def find_notes(plan: Plan, inputs: Mapping[Condition, list[Inputs]]) -> Iterator
     if partly := [sequence for sequence in plan.sequences if not sequence.labelled.all()]:
         labelled = sum(int(one.labelled.sum()) for one in partly)
         yield PartlyLabelled(tuple(one.name for one in partly), labelled, sum(one.length for one in partly))
+    if distances := [sequence.match_distance for sequence in plan.sequences if sequence.match_distance]:
+        yield Points(min(distances), max(distances))
     scores = [one.detections.scores for one in inputs[Condition()] if len(one.detections)]
     if scores and (readers := [row for row in rows if row.detections and not row.control]):
         low, high = min(float(one.min()) for one in scores), max(float(one.max()) for one in scores)

@@ -19,7 +19,8 @@ from mottrack.pipeline.controls import CONTROLS
 from mottrack.pipeline.execute import Executor
 from mottrack.pipeline.experiment import DATA_OPTIONS, Experiment
 from mottrack.pipeline.extract import Inputs, Stage
-from mottrack.pipeline.run import Needs, find_needs
+from mottrack.pipeline.job import find_needs
+from mottrack.pipeline.run import Needs
 from mottrack.pipeline.worker import Call, Failure
 from mottrack.plugin.component import Choice
 from mottrack.plugin.datasets import open_data, require_inputs

@@ -11,9 +11,9 @@ from typing import Any
 from mottrack.data.files import digest_files
 from mottrack.digests import digest
 from mottrack.pipeline.extract import Inputs
+from mottrack.pipeline.job import Outcome
 from mottrack.pipeline.notes import find_notes
 from mottrack.pipeline.plan import Plan
-from mottrack.pipeline.run import Outcome
 from mottrack.plugin.sources import LIBRARIES, PICTURE_LIBRARIES, library_versions, source_digest
 from mottrack.records import Condition, Row
 from mottrack.wording import listed

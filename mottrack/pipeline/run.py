@@ -5,9 +5,8 @@ import time
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,15 +14,11 @@ from numpy.typing import NDArray
 from mottrack.data.boxes import BoxTable
 from mottrack.data.masks import with_masks
 from mottrack.data.sequence import Sequence
-from mottrack.data.writing import as_written, format_tracks
-from mottrack.devices import numerics, prefetch
+from mottrack.devices import prefetch
 from mottrack.engine.protocol import Tracked, inputs_of, needs_of
 from mottrack.errors import InputError, PluginError
 from mottrack.pipeline.camera import CameraMotion, count_identities, is_identity
-from mottrack.pipeline.controls import control_vectors
 from mottrack.pipeline.extract import Inputs
-from mottrack.pipeline.score import Scores, cached_scores
-from mottrack.pipeline.worker import Failure, Saved
 from mottrack.plugin.datasets import require_inputs
 from mottrack.plugin.detectors import Detections, Frame
 from mottrack.plugin.embedders import Embedder, embed_frames
@@ -31,7 +26,7 @@ from mottrack.plugin.loader import Loader
 from mottrack.plugin.posts import PostContext, apply_post, split_chain
 from mottrack.plugin.spec import locate
 from mottrack.plugin.trackers import create_tracker
-from mottrack.progress import heartbeat, report
+from mottrack.progress import heartbeat
 from mottrack.records import Method
 
 Vectors = NDArray[np.float32]
@@ -160,75 +155,3 @@ def has_own_times(sequence: Sequence) -> bool:
     """Whether the pictures' timestamps hold, which they do not once the frame rate has been corrected."""
     pictures = sequence.whole.pictures
     return pictures is not None and pictures.fps == sequence.whole.fps
-
-
-def find_needs(loader: Loader, method: Method, sequence: Sequence) -> Needs:
-    """The tracker must be created to be asked, since its options, its cost and its birth filter have a say."""
-    return Pipeline(loader, method, sequence.fps, sequence.class_names).needs
-
-
-class Outcome(NamedTuple):
-    """The result of a job.
-
-    Attributes:
-        text: The result file.
-        counts: See `Pipeline.counts`.
-        seconds: By stage.
-        device: The kind that the tracker's network ran on, if it has one.
-        scores: None without ground truth. A `Failure` here leaves the tracks as they are.
-    """
-
-    text: str
-    counts: dict[str, Any]
-    seconds: dict[str, float]
-    device: str | None
-    scores: Scores | Failure | None = None
-
-
-@dataclass(frozen=True)
-class Job:
-    """All that a process needs to run a method on one sequence."""
-
-    loader: Loader
-    method: Method
-    inputs: Inputs
-    needs: Needs = field(default_factory=Needs)
-    seed: int = 0
-
-    @property
-    def sequence(self) -> Sequence:
-        return self.inputs.sequence
-
-    @cached_property
-    def embeddings(self) -> Vectors | None:
-        embedder, control = self.method.embedder, self.method.control
-        if not embedder or (control == "none" and "embeddings" not in self.needs.required):
-            return None  # a tracker need not take zeros to mean no appearance
-        if control:
-            vectors = control_vectors(control, self.sequence, self.inputs.detections, self.seed)
-        else:
-            vectors = self.inputs.embeddings[embedder].load()
-        vectors.flags.writeable = False
-        return vectors
-
-    def __call__(self) -> Outcome:
-        return self.finish(*self.track())
-
-    def track(self, **options: Any) -> tuple[BoxTable, Pipeline]:
-        """The tracks as a result file would hold them, and the pipeline that made them."""
-        sequence = self.sequence
-        pipeline = Pipeline(self.loader, self.method, sequence.fps, sequence.class_names, **options)
-        return as_written(sequence, pipeline.run(self.inputs, self.embeddings)), pipeline
-
-    def finish(self, tracks: BoxTable, pipeline: Pipeline) -> Outcome:
-        device = numerics(self.loader.device) if pipeline.needs.network else None
-        outcome = Outcome(format_tracks(self.sequence, tracks), pipeline.counts, pipeline.seconds, device)
-        if not self.sequence.has_truth:
-            return outcome
-        report(Saved(outcome))
-        start = time.perf_counter()
-        try:
-            scores = cached_scores(self.sequence, tracks)
-        except Exception as error:
-            return outcome._replace(scores=Failure.of(error))
-        return outcome._replace(scores=scores, seconds=pipeline.seconds | {"score": time.perf_counter() - start})

@@ -171,6 +171,8 @@ def _score_each(
         found.append(Scores(score_sequence(sequence, tracks, classes, fast), evidence))
     if sequence.labelled_note:
         log.info("%s", sequence.labelled_note)
+    if sequence.match_distance:
+        log.info("Points of %s match within %.3g pixels; see --match-distance.", sequence.name, sequence.match_distance)
     return labels_digest(sequence), found
 
 

@@ -10,7 +10,7 @@ from mottrack.data.sequence import take_frames
 from mottrack.digests import digest
 from mottrack.errors import MottrackError
 from mottrack.pipeline import cache
-from mottrack.pipeline.run import Job
+from mottrack.pipeline.job import Job
 from mottrack.pipeline.score import labels_digest
 from mottrack.plugin.component import Choice
 from mottrack.plugin.options import Option

@@ -14,7 +14,7 @@ from mottrack.data.boxes import BoxTable
 from mottrack.data.sequence import Sequence
 from mottrack.errors import InputError
 from mottrack.pipeline.execute import Executor
-from mottrack.pipeline.run import Job, Outcome
+from mottrack.pipeline.job import Job, Outcome
 from mottrack.pipeline.search import Options, Search, run_search, search_space
 from mottrack.pipeline.worker import Call, Failure
 from mottrack.plugin.spec import format_spec, parse_spec

@@ -253,9 +253,6 @@ def describe_data(sequences: list[Sequence], layout: str, mention_fps: bool = Tr
     ]
     if labelled:
         sentences[0] += f" Protocol {labelled[0].protocol}: {labelled[0].rules.summary}."
-    if distances := [one.match_distance for one in labelled if one.match_distance]:
-        within = " to ".join(dict.fromkeys(f"{distance:.3g}" for distance in (min(distances), max(distances))))
-        sentences.append(f"The labels are points, which match within {within} pixels. Set that with --match-distance.")
     if unlabelled := [one.name for one in sequences if not one.has_truth]:
         sentences.append(f"No ground truth for {listed(unlabelled)}.")
     if inferred := [f"{one.name} ({one.whole.length:,} frames)" for one in sequences if one.length_inferred]:

@@ -152,7 +152,7 @@ def told_filter(candidates, public, fps=0.0, class_names=None):
 
 
 def spoil_scoring(tracks, context, fault="raise"):
-    sys.modules["mottrack.pipeline.run"].cached_scores = lambda *_: misbehave(fault)
+    sys.modules["mottrack.pipeline.job"].cached_scores = lambda *_: misbehave(fault)
     return tracks
 
 
