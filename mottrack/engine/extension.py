@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mottrack.engine.compiler.formula import Formula
+from mottrack.engine.compiler.formula import Formula, formula
 from mottrack.engine.kernels import layout
 from mottrack.engine.kernels.layout import Array, Record
 from mottrack.engine.kernels.operations import Op
@@ -48,7 +48,10 @@ class Extension:
 
 
 class Loop(NamedTuple):
-    """A plugin's function as the kernel calls it: with tracks, detections, scene, the current list and a register."""
+    """A plugin's function as the kernel calls it: with tracks, detections, scene, the current list and registers.
+
+    The first register takes the result, and the following ones hold the rule's further values.
+    """
 
     function: Callable[[Array, Array, Record, Array, Array], None]
     name: str
@@ -61,30 +64,48 @@ def hook_loop(hook: Hook) -> Loop:
     return Loop(run, f"function {hook.__name__!r}")
 
 
-def for_each(function: Callable[..., float]) -> Callable[[Any], Values]:
+def for_each(function: Callable[..., float]) -> Callable[..., Values]:
     """Make a rule from a function of single records, which the engine compiles like an `Extension`'s.
 
     The rule takes pairs if the function takes ``(track, detection, scene)``, tracks if it takes ``(track, scene)``,
-    and detections if it takes ``(detection, scene)``.
+    and detections if it takes ``(detection, scene)``. A rule of pairs may be given further values, as in
+    ``rule(pairs, pairs.iou, ...)``; the function then gets one pair's as an array, after the scene.
     """
 
     def over_pairs(tracks: Array, detections: Array, scene: Record, listed: Array, out: Array) -> None:
         for at in range(len(listed)):
-            out[at] = function(tracks[listed[at].track], detections[listed[at].detection], scene)
+            out[0, at] = function(tracks[listed[at].track], detections[listed[at].detection], scene)
 
     def over_tracks(tracks: Array, detections: Array, scene: Record, listed: Array, out: Array) -> None:
         for at in range(len(listed)):
-            out[at] = function(tracks[listed[at].track], scene)
+            out[0, at] = function(tracks[listed[at].track], scene)
 
     def over_detections(tracks: Array, detections: Array, scene: Record, listed: Array, out: Array) -> None:
         for at in range(len(listed)):
-            out[at] = function(detections[listed[at].detection], scene)
+            out[0, at] = function(detections[listed[at].detection], scene)
 
-    def rule(subject: Any) -> Values:
+    def with_values(stop: int) -> Callable[..., None]:
+        def over_pairs_and_values(tracks: Array, detections: Array, scene: Record, listed: Array, out: Array) -> None:
+            for at in range(len(listed)):
+                out[0, at] = function(
+                    tracks[listed[at].track], detections[listed[at].detection], scene, out[1:stop, at]
+                )
+
+        return over_pairs_and_values
+
+    def rule(subject: Any, *values: Values) -> Values:
         if hasattr(subject, "realise"):  # it is called from a rule that gets real arrays
-            return subject.realise(rule(subject.symbol))
+            if not values:
+                return subject.realise(rule(subject.symbol))
+            return np.array(
+                [
+                    function(*records, row)
+                    for records, row in zip(subject.records(), np.column_stack(values), strict=True)
+                ]
+            )
         loop = over_pairs if type(subject) is Pairs else over_tracks if type(subject) is Tracks else over_detections
-        return Formula(Op.RUN, note=Loop(loop, f"function {function.__name__!r}"))
+        note = Loop(with_values(1 + len(values)) if values else loop, f"function {function.__name__!r}")
+        return Formula(Op.RUN, *map(formula, values), note=note)
 
     rule.__qualname__ = function.__qualname__
     vars(rule)["traceable"] = True

@@ -136,7 +136,7 @@ class Machine:
 
     def _serve_plugin(self, pause: int, instructions: Array, notes: Mapping[int, Any], registers: Array) -> None:
         at, count = self._counters[_STEP], self._counters[_PAIRS]
-        (note, inputs), out = notes[at], registers[instructions["out"][at], :count]
+        (note, inputs), out = notes[at], instructions["out"][at]
         if pause == Pause.BAD_COST:
             raise PluginError(f"The {note} gave NaN or -inf. Use inf to forbid a pair.")
         if pause == Pause.FAILED:
@@ -145,13 +145,13 @@ class Machine:
             arrays = self.tracks, self.detections, self.state.scene.view(self.scene.dtype)[0], self.state.pairs[:count]
             tracks, detections, (scene,), listed = (array.view(np.recarray) for array in arrays)
             with np.errstate(all="ignore"):  # as in compiled code
-                _call(note, tracks, detections, scene, listed, out)
+                _call(note, tracks, detections, scene, listed, registers[out:])
         else:
             values = _call(note, registers[inputs, :count].T if note.subject is None else Live(note.subject, self))
             if values.shape != (count,):
                 wanted = f"one value for each of {count} entries"
                 raise PluginError(f"The {note.name} must give {wanted}, not {values.shape}.")
-            out[:] = values
+            registers[out, :count] = values
         self._counters[_STEP] = at + 1
 
     def listed(self) -> Array:
@@ -247,6 +247,13 @@ class Live:
     def _field(self, side: str, name: str) -> Array:
         machine = self._machine
         return machine.field(machine.tracks if side == "track" else machine.detections, name, self._owners(side))
+
+    def records(self) -> list[tuple[Record, Record, Record]]:
+        """The track, the detection and the scene of each pair."""
+        machine = self._machine
+        scene = machine.state.scene.view(machine.scene.dtype)[0].view(np.recarray)[0]
+        tracks, detections = machine.tracks.view(np.recarray), machine.detections.view(np.recarray)
+        return [(tracks[pair["track"]], detections[pair["detection"]], scene) for pair in machine.listed()]
 
     def realise(self, value: Any) -> Any:
         if isinstance(value, Formula):

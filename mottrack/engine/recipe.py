@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal, Self
 
-from mottrack.engine.extension import Extension
+from mottrack.engine.extension import Extension, Hook
 from mottrack.engine.kernels.layout import Function
 from mottrack.engine.lifecycle import Lifecycle, TrackRule, confirm_by_hits
 from mottrack.engine.motion import BOTSORT_MOTION, Motion, MotionModel
@@ -68,6 +68,7 @@ class Stage:
         accept: Undoes matches for which it is false, after the assignment (SORT).
         solver: ``"cascade"`` solves for the tracks with the fewest misses first (DeepSORT). ``"iterative"`` takes
             mutual best pairs in rounds, lowering the limit by `limit_step` each time (TrackTrack).
+        before: A function like those of an `Extension`, which runs first and sees the earlier stages' matches.
     """
 
     cost: PairRule | tuple[Term, ...]
@@ -78,6 +79,7 @@ class Stage:
     accept: PairRule | None = None
     solver: Literal["optimal", "cascade", "iterative"] = "optimal"
     limit_step: float = 0.0
+    before: Hook | None = None
 
 
 @dataclass(frozen=True)

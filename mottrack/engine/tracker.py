@@ -146,6 +146,11 @@ class RecipeTracker:
         return float(self._machine.scene["appearance_limit"])
 
     @property
+    def scene(self) -> Any:
+        """The record of the video so far, with the extensions' fields. It is the tracker's own, not a copy."""
+        return self._machine.scene
+
+    @property
     def tracks(self) -> LiveTracks:
         machine = self._machine
         tracks = machine.tracks.copy()

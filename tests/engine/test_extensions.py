@@ -140,6 +140,31 @@ def test_a_function_for_each_track_or_detection_is_a_rule():
     assert not tracker.program.python_calls
 
 
+@pytest.mark.parametrize("compiled", ["1", "0"])
+def test_a_function_of_pairs_gets_further_values(compiled, scene, monkeypatch):
+    def plain(pairs):
+        return 1 - pairs.iou * pairs.detection.score + 0.1 * pairs.rival(pairs.iou, "track")
+
+    own = for_each(lambda track, box, scene, values: 1 - values[0] * box.score + 0.1 * values[1])
+    expected = scene.track(RecipeTracker(Recipe((Stage(plain, 0.9),))))
+    monkeypatch.setenv("MOTTRACK_COMPILE", compiled)
+    tracker = RecipeTracker(Recipe((Stage(lambda p: own(p, p.iou, p.rival(p.iou, "track")), 0.9),)))
+    assert bool(tracker.program.python_calls) == (compiled == "0")
+    np.testing.assert_array_equal(scene.track(tracker), expected)
+
+
+def test_a_stage_runs_its_function_after_the_earlier_matches():
+    def count(tracks, detections, scene):
+        for track in tracks:
+            scene.early += track.match >= 0
+
+    stages = replace(OVERLAP, detections=lambda box: box.score > 0.5), replace(OVERLAP, before=count)
+    tracker = RecipeTracker(Recipe(stages, extensions=(Extension(scene={"early": 0}),)))
+    for score in (1, 1, 0.2):
+        assert tracker.update([BOX], [score]).ids.tolist() == [1]
+    assert tracker.scene["early"] == 1
+
+
 def test_what_numba_refuses_runs_in_python_and_says_why_once(caplog):
     seen = []
 

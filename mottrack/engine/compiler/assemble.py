@@ -75,13 +75,16 @@ class Assembler:
         used = SCRATCH_REGISTERS
         for part in parts:
             inputs = [places[id(value)] for value in part.inputs]
-            out = places[id(part)] = free.pop() if free else used
-            used = max(used, out + 1)
+            needs_block = part.operation is Op.RUN and inputs  # a loop finds its values in the registers after its own
+            out = places[id(part)] = free.pop() if free and not needs_block else used
+            used = max(used, out + 1 + (len(inputs) if needs_block else 0))
             if part.operation is Op.NETWORK:
                 self._networks.append(part.note.record.copy())
                 self._networks[-1]["registers"][: len(inputs)] = inputs
                 self.step(Op.NETWORK, b=len(self._networks) - 1, out=out)
             elif part.operation is Op.RUN:
+                for register, source in enumerate(inputs, out + 1):
+                    self.step(Op.MINIMUM, source, source, out=register)
                 self.run(part.note, out)
             else:
                 if part.operation in (Op.CALL, Op.CHECK):
@@ -137,7 +140,7 @@ class Program:
         fields = {part.note for part in parts if part.operation <= Op.SCENE}
         functions = [part.note.function for part in parts if part.operation is Op.RUN]
         functions += [value for extension in own for value in vars(extension).values() if callable(value)]
-        fields |= names_reached(*functions)
+        fields |= names_reached(*functions, *(stage.before for stage in recipe.stages if stage.before))
         if history and not (calls or self._motion.adaptive or fields & _HISTORY_FIELDS):
             history, self.blanks = [], blanks_of(own + adaptations)
         skipped = {op for op, filled in _OPTIONAL_STEPS.items() if not calls and not fields & filled}
@@ -156,7 +159,9 @@ class Program:
     def _encode(self, extensions: list[Extension], skipped: set[Op]) -> Assembler:
         code = Assembler(self.blanks)
         for operation, value, operands in self._steps:
-            if operation is Op.RUN:
+            if "hook" in operands:
+                code.run(hook_loop(operands["hook"]))
+            elif operation is Op.RUN:
                 for hook in filter(None, (getattr(extension, operands["point"]) for extension in extensions)):
                     code.run(hook_loop(hook))
             elif operation not in skipped:
@@ -212,6 +217,8 @@ class Program:
         self._steps.append((operation, value, operands))
 
     def _match(self, stage: Stage) -> None:
+        if stage.before:
+            self._add(Op.RUN, hook=stage.before)
         cost, limit = self._cost(stage)
         gates = [trace(stage.gate, self._pairs, "gate")] if stage.gate else []
         self._list_pairs(stage.tracks, stage.detections, gates, cost < limit)

@@ -32,6 +32,7 @@ from mottrack.jit import cached
 log = logging.getLogger(__name__)
 
 _LIBRARIES = sys.stdlib_module_names | {"numba", "numpy"}  # numba has its own versions of their functions
+_ANY_NUMBER = 2**20  # of registers; a loop knows how many it has
 _loops: dict[str, Any] = {}  # by digest: a C function, or why there is none
 
 
@@ -74,7 +75,7 @@ def _c_function(tracks: Any, detections: Any, scene_words: Any, listed: Any, out
         numba.carray(detections, scene.detections, _DETECTION),
         scene,
         numba.carray(listed, scene.pairs, PAIR),
-        numba.carray(out, scene.pairs, np.float64),
+        numba.carray(out, (_ANY_NUMBER, scene.detail), np.float64),
     )
     return 1
 
@@ -131,7 +132,7 @@ class _Compilation:
 
     def __init__(self, options: dict[str, Any], digest: str) -> None:
         # Only compiled code calls the inner functions, and leaving out wrappers for others shortens compilation.
-        self._options = options | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+        self._options: dict[str, Any] = options | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
         self._digest = digest
         self._done: dict[Any, Any] = {}
 
@@ -155,8 +156,9 @@ class _Compilation:
             return module
         if value not in self._done:
             self._done[value] = value  # numba refuses a function that calls itself, and says so
-            options: dict[str, Any] = self._options | getattr(value, "numba_options", {})
-            self._done[value] = numba.njit(self.copy(value), **options)
+            outer, self._options = self._options, self._options | getattr(value, "numba_options", {})
+            self._done[value] = numba.njit(self.copy(value), **self._options)
+            self._options = outer
         return self._done[value]
 
 

@@ -16,7 +16,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def numba_options(**options: Any) -> Callable[[Function], Function]:
-    """Have this function compiled with these options."""
+    """Have this function compiled with these options, and the functions that it is the first to call."""
 
     def decorate(function: Function) -> Function:
         vars(function)["numba_options"] = options

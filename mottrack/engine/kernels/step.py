@@ -30,6 +30,7 @@ def advance(program: Array, state: State, frames: Frames, all_tracks: Array, all
         elif op == Op.RUN:
             if not b:
                 return Pause.RUN.value
+            scene.detail = registers.shape[1]
             if not call_address(b, (track_words, box_words, scene_words, all_pairs, registers[step.out])):
                 return Pause.FAILED.value
         elif op == Op.LOAD:
