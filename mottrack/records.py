@@ -78,6 +78,20 @@ class Component(TypedDict):
     spec: str
 
 
+class Sweep(TypedDict):
+    """Where a row lies on a curve."""
+
+    kind: str  # of the component whose option is swept
+    spec: str  # with that option's values still joined by |
+    option: str
+    value: str
+
+
+class Paired(TypedDict):
+    difference: float  # in HOTA
+    interval: Interval | None
+
+
 class Row(dict[str, Any]):
     """One method's scores for one class under one condition.
 
@@ -95,6 +109,8 @@ class Row(dict[str, Any]):
     offline: bool = False
     tuned: Tuning | None = None
     camera: str | None = None
+    sweep: Sweep | None = None
+    order: int | None = None  # its place in the grid, where the user named or swept methods
     ran_without: list[str] | None = None  # what the tracker can use and was not given: "embeddings", "warp"
     adapted: bool = False  # some of its weights learned from the footage that is scored
     adapted_components: list[Component] | None = None  # whose weights those are
@@ -105,6 +121,7 @@ class Row(dict[str, Any]):
     jitter: float = 0.0
     degradation: str | None = None
     dataset: str | None = None  # the name of the data, where a leaderboard has several
+    detector: str | None = None  # that of the detections, where a data set has several
     split: str | None = None
     protocol: str | None = None  # where the boxes came from: public, refined, private, gated:FILTER or outside
     rules: str | None = None  # the benchmark's rules of scoring
@@ -154,6 +171,10 @@ class Row(dict[str, Any]):
     headroom: float | None = None
     headroom_interval: Interval | None = None
     headroom_share: float | None = None
+    baseline: str | None = None  # the id of the row that the next two are measured from
+    baseline_difference: float | None = None
+    baseline_difference_interval: Interval | None = None
+    detector_differences: dict[str, Paired] | None = None  # from the same method under each other detector
     same_tracks_as: str | None = None
 
     def __new__(cls, *_: Any, **__: Any) -> Self:

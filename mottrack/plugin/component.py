@@ -55,6 +55,13 @@ class Component:
             raise PluginError(f"Cannot read the options of {self} from {self.provider}: {error}") from error
 
     @property
+    def takes_any_option(self) -> bool:
+        """A factory with ``**options: str`` gets the options that it does not name as text, to check by itself."""
+        return any(
+            one.kind is one.VAR_KEYWORD and one.annotation in (str, "str") for one in self.signature.parameters.values()
+        )
+
+    @property
     def is_built_in(self) -> bool:
         return self.provider.partition(" ")[0] == "mottrack"
 
@@ -85,9 +92,9 @@ class Component:
         options = self.all_options
         values = {name: option.default for name, option in options.items()}
         for name, value in given.items():
-            if name not in options:
+            if name not in options and not self.takes_any_option:
                 raise InputError(f"The {self} has no option {name!r}. {suggest(name, options)}")
-            values[name] = options[name].checked(value, f"The {self}")
+            values[name] = options[name].checked(value, f"The {self}") if name in options else str(value)
         if missing := [name for name, value in values.items() if value is REQUIRED]:
             raise InputError(f"The {self} needs {format_spec(self.entry.name, dict.fromkeys(missing, '...'))}")
         return Choice(self, values, format_spec(self.entry.name, {name: values[name] for name in given}))
@@ -113,7 +120,8 @@ class Choice:
     def bind(self, **supplied: Any) -> "partial[Any]":
         """The factory with its options filled in, and those of `supplied` that it names."""
         arguments = {key: value for key, value in {**self.options, **supplied}.items() if self.takes(key)}
-        return partial(self.component.factory, **arguments)
+        unnamed = {key: value for key, value in self.options.items() if key not in self.component.all_options}
+        return partial(self.component.factory, **unnamed | arguments)
 
     def create(self, **supplied: Any) -> Any:
         try:
