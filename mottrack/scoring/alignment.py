@@ -42,7 +42,7 @@ class Misfit:
 
 
 def require_aligned(
-    sequence: Sequence, table: BoxTable, source: object, shift: int | None = None, class_map: str | None = None
+    sequence: Sequence, table: BoxTable | None, source: object, shift: int | None = None, class_map: str | None = None
 ) -> None:
     """Raises what `find_misfit` finds. `source` names the boxes in the message."""
     if misfit := find_misfit(sequence, table, shift, class_map):
