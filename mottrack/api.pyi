@@ -55,6 +55,7 @@ from .plugin.detectors import NO_DETECTIONS as NO_DETECTIONS
 from .plugin.detectors import Detections as Detections
 from .plugin.detectors import Frame as Frame
 from .plugin.footage import label_fingerprints as label_fingerprints
+from .plugin.options import read_option as read_option
 from .plugin.registry import Registry as Registry
 from .plugin.sources import source_digest as source_digest
 from .plugin.spec import format_spec as format_spec

@@ -18,6 +18,9 @@ MODULES = {
     "timm": ("torch", "torchvision", "timm"),
     "hf": ("torch", "torchvision", "timm", "transformers"),
     "trackformer": ("torch", "torchvision", "timm", "transformers"),
+    "roboflow": ("trackers", "supervision"),
+    "boxmot": ("boxmot",),
+    "ultralytics": ("ultralytics", "lap"),
     "dask": ("distributed",),
     "pandas": ("pandas",),
 }
