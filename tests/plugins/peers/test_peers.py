@@ -108,7 +108,8 @@ def assert_same(tracks, expected, pixels=1e-9):
     ("spec", "direct", "name", "options"),
     [
         ("roboflow:tracker=bytetrack", roboflow_step, "ByteTrackTracker", {}),
-        ("roboflow:tracker=ocsort,minimum_iou_threshold=0.7", roboflow_step, "OCSORTTracker", {"minimum_iou_threshold": 0.7}),
+        ("roboflow:tracker=ocsort,delta_t=1,lost_track_buffer=2", roboflow_step, "OCSORTTracker",
+         {"delta_t": 1, "lost_track_buffer": 2}),
         ("roboflow:tracker=botsort", roboflow_step, "BoTSORTTracker", {}),
         ("boxmot:tracker=bytetrack,track_thresh=0.7", boxmot_step, "ByteTrack", {"track_thresh": 0.7}),
         ("boxmot:tracker=botsort", boxmot_step, "BotSort", {}),
