@@ -9,7 +9,7 @@ from mottrack.cli.compare import grid_options, run
 @click.command("tune", context_settings={"default_map": {"controls": False}})
 @grid_options
 @click.option("--trials", type=click.IntRange(min=1), default=50, show_default=True, help="For each row and fold.")
-def command(data: str, trials: int, **options: Any) -> None:
+def command(data: tuple[str, ...], trials: int, **options: Any) -> None:
     """Search trackers' options, and print a SPEC to paste.
 
     Options that declare a range are searched, except those that the SPEC sets. Scores are cross-validated, so no part

@@ -11,6 +11,13 @@ from mottrack.data.limits import MAX_COORDINATE
 from mottrack.errors import InputError
 
 
+class FileRows(NamedTuple):
+    """(N,) The place of each box among the `total` that its file has for the sequence, some perhaps left out since."""
+
+    rows: NDArray[np.int64]
+    total: int
+
+
 @dataclass(frozen=True, eq=False)
 class BoxTable:
     """The boxes of a sequence as flat, read-only columns, ordered by frame. Frames count from 0.
@@ -23,6 +30,7 @@ class BoxTable:
         ids: (N,) -1 for detections.
         extra: Further (N, ...) columns, such as a mask or a pose. Tracks have ``rows``: the source detection of
             each, or -1.
+        file_rows: For detections from a file, which need not be in the order of the frames.
     """
 
     offsets: NDArray[np.int64]
@@ -31,6 +39,7 @@ class BoxTable:
     labels: NDArray[np.int64]
     ids: NDArray[np.int64]
     extra: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+    file_rows: FileRows | None = None
 
     def __post_init__(self) -> None:
         for column in (self.offsets, self.boxes, self.scores, self.labels, self.ids, *self.extra.values()):
@@ -102,7 +111,9 @@ class BoxTable:
         """The rows where `keep` is true, over the same frames."""
         offsets = np.concatenate(([0], np.cumsum(keep)))[self.offsets]
         extra = {name: column[keep] for name, column in self.extra.items()}
-        return type(self)(offsets, self.boxes[keep], self.scores[keep], self.labels[keep], self.ids[keep], extra)
+        file_rows = self.file_rows and self.file_rows._replace(rows=self.file_rows.rows[keep])
+        columns = self.boxes[keep], self.scores[keep], self.labels[keep], self.ids[keep]
+        return type(self)(offsets, *columns, extra, file_rows)
 
 
 def areas(boxes: NDArray[np.float64]) -> NDArray[np.float64]:

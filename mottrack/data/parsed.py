@@ -11,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from mottrack.data.boxes import BoxTable, find_bad_box, ids_across_classes, repeats
+from mottrack.data.boxes import BoxTable, FileRows, find_bad_box, ids_across_classes, repeats
 from mottrack.data.limits import MAX_BOXES_PER_FRAME, MAX_COORDINATE, MAX_FRAMES, MAX_ID
 from mottrack.errors import InputError
 
@@ -48,6 +48,7 @@ class ParsedFile:
     own_columns: dict[str, NDArray[np.float64]] = field(default_factory=dict)
     first_frame: int | None = None
     unit: str = "pixel"
+    file_rows: FileRows | None = None
 
     def __len__(self) -> int:
         return len(self.frames)
@@ -73,6 +74,7 @@ class ParsedFile:
             classes=None if self.classes is None else self.classes[kept],
             extra={name: column[kept] for name, column in self.extra.items()},
             own_columns={name: column[kept] for name, column in self.own_columns.items()},
+            file_rows=self.file_rows and self.file_rows._replace(rows=self.file_rows.rows[kept]),
         )
 
     @cached_property
@@ -143,9 +145,12 @@ class ParsedFile:
         )
         self.refuse(~np.isfinite(self.scores), "the score is not a finite number.")
         table = BoxTable.from_rows(length, numbers - first, self.boxes, self.scores, labels, ids)
-        if self.extra:  # not as keywords, since a user's column may be called "length"
-            order = np.argsort(numbers, kind="stable")
-            table = replace(table, extra={name: column[order] for name, column in self.extra.items()})
+        order = np.argsort(numbers, kind="stable")
+        table = replace(
+            table,
+            extra={name: column[order] for name, column in self.extra.items()},  # a user's may be called "length"
+            file_rows=self.file_rows and self.file_rows._replace(rows=self.file_rows.rows[order]),
+        )
         counts = np.diff(table.offsets)
         if counts.max() > MAX_BOXES_PER_FRAME:
             raise InputError(

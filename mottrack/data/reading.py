@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mottrack.data.boxes import BoxTable
+from mottrack.data.boxes import BoxTable, FileRows
 from mottrack.data.classes import UNKNOWN, predicted_labels, truth_labels
 from mottrack.data.cvat import parse_cvat
 from mottrack.data.files import digest_files, safe_name
@@ -49,6 +49,8 @@ def _read(path: str | Path, sequence: Sequence, shift: int, class_map: str | Non
 
 
 def _predictions(parsed: ParsedFile, sequence: Sequence, shift: int, class_map: str | None, tracks: bool) -> BoxTable:
+    if not tracks:
+        parsed = replace(parsed, file_rows=FileRows(np.arange(len(parsed)), len(parsed)))
     if parsed.format == "kitti" and parsed.classes is not None:  # KITTI's labels, given as detections or results
         parsed = parsed.select(np.array([name.lower() != "dontcare" for name in parsed.classes], bool))
     columns = {} if tracks else {name: values for name, values in parsed.own_columns.items() if name not in _RESERVED}

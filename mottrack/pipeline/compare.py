@@ -2,62 +2,64 @@
 
 import logging
 import shlex
-import shutil
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import nullcontext
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import replace
 from datetime import UTC, datetime
-from math import gcd
+from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 from mottrack import extras
 from mottrack.data.boxes import BoxTable
-from mottrack.data.masks import require_masks
+from mottrack.data.files import safe_name
 from mottrack.data.sequence import Sequence
-from mottrack.digests import digest
-from mottrack.errors import InputError, MottrackError, RunError
-from mottrack.pipeline.controls import jittered, survivors
+from mottrack.engine.recipe import Recipe
+from mottrack.errors import InputError, MottrackError, RunError, suggest
+from mottrack.pipeline.add import EarlierBoard
 from mottrack.pipeline.execute import Executor, LocalExecutor
-from mottrack.pipeline.experiment import DEFAULT_TRIALS, REPEAT_FILE, Experiment, flags_as_keywords, make_experiment
-from mottrack.pipeline.extract import Inputs, extract_all
+from mottrack.pipeline.experiment import DEFAULT_TRIALS, Experiment, flags_as_keywords
 from mottrack.pipeline.gallery import build_gallery
-from mottrack.pipeline.job import Job, Outcome
-from mottrack.pipeline.plan import Plan, make_plan
-from mottrack.pipeline.record import describe_run, warn_of_changes
+from mottrack.pipeline.grid import extract_inputs, make_job, obstacle, rows_by_class, run_rows
+from mottrack.pipeline.plan import Plan, make_plan, row_id
+from mottrack.pipeline.record import describe_run, join_records, warn_of_changes
 from mottrack.pipeline.run_folder import RunFolder, open_run_folder
-from mottrack.pipeline.score import DIGITS, Scores, joint_digest, labels_digest, scored_rows
-from mottrack.pipeline.worker import Call, Failure
+from mottrack.pipeline.score import joint_digest, labels_digest
+from mottrack.pipeline.study import REPEAT_FILE, Part, make_study, to_toml
+from mottrack.pipeline.worker import Failure
 from mottrack.plugin.datasets import Data
 from mottrack.plugin.loader import Loader
-from mottrack.records import DETECTION_AVERAGED, Condition, Method, Row
+from mottrack.plugin.named import shared_names
+from mottrack.records import DETECTION_AVERAGED, Condition, Method
 from mottrack.report.leaderboard import SAVED_FILES, Leaderboard
-from mottrack.scoring.alignment import require_aligned
 from mottrack.scoring.statistics import rank_rows
+from mottrack.wording import listed
 
 log = logging.getLogger(__name__)
 
 Texts = str | Iterable[str] | None
+Methods = (
+    str | Callable[..., Any] | Recipe | Iterable[Any] | Mapping[str, Any] | None
+)  # a SPEC or an object, a list of them, or a dict of them by name
+Datasets = Data | Iterable[str | Path | Mapping[str, Any]] | Mapping[str, Any]
 Shares = float | Iterable[float] | None
 Paths = str | Path | Iterable[str | Path] | None
-
-_UNSCORED = dict.fromkeys(("HOTA", "DetA", "AssA", "MOTA", "IDF1", "IDSW", "FP", "FN"))
 
 
 @flags_as_keywords
 def compare(
-    data: Data,
+    data: Datasets,
     *,
-    trackers: Texts = None,
-    embedders: Texts = None,
-    costs: Texts = None,
-    posts: Texts = None,
-    public_filters: Texts = None,
+    trackers: Methods = None,
+    embedders: Methods = None,
+    costs: Methods = None,
+    posts: Methods = None,
+    public_filters: Methods = None,
     strides: int | Iterable[int] | None = None,
     dropouts: Shares = None,
     jitters: Shares = None,
-    detections: str | Path | None = None,
-    detector: str | None = None,
+    detections: Paths = None,
+    detector: Methods = None,
     shift_frames: int | None = None,
     class_map: str | None = None,
     sequences: Texts = None,
@@ -71,6 +73,8 @@ def compare(
     controls: bool | None = None,
     tune: int | None = None,
     seed: int | None = None,
+    baseline: str | None = None,
+    fail_below: float | None = None,
     plugins: Paths = None,
     folder: str | Path | None = None,
     device: str | None = None,
@@ -78,6 +82,7 @@ def compare(
     timeout: float | None = None,
     scheduler: str | None = None,
     out: str | Path | None = None,
+    add: bool | None = None,
 ) -> Leaderboard:
     """Run every combination of the given methods and conditions on `data`, and rank them.
 
@@ -87,8 +92,10 @@ def compare(
     scores, and the other rows are unaffected.
 
     Args:
-        data: A path, ``"demo"``, an experiment's TOML file, or a list of `Sequence` objects.
-        trackers: SPECs, each ``name`` or ``name:key=value,key=value``.
+        data: A path, ``"demo"``, an experiment's TOML file, or a list of `Sequence` objects. For several data sets, a
+            list of paths, or a dict by name of paths or of dicts such as ``{"path": ..., "split": "val-half"}``.
+        trackers: SPECs, each ``name`` or ``name:key=value,key=value``, where ``key=1|2|3`` sweeps an option. Classes,
+            functions and objects may stand among them, and a dict gives each a name. Likewise for the next four.
         embedders: SPECs, for each tracker that uses one.
         costs: SPECs or sums such as ``"0.7*iou+0.3*cosine"``, in place of each tracker's own.
         posts: Chains of offline steps, such as ``"link+interpolate"``.
@@ -96,8 +103,8 @@ def compare(
         strides: Use every N-th frame.
         dropouts: Shares of the detections to remove at random.
         jitters: Noise to add to each side of a detection, as a share of its size.
-        detections: A file, or a folder with one for each sequence. By default, the data's own.
-        detector: A SPEC to run in place of reading detections, once for all rows.
+        detections: A file, or a folder with one for each sequence. By default, the data's own. Or several.
+        detector: A SPEC to run in place of reading detections, once for all rows. Or several.
         shift_frames: Added to the detections' frame numbers. 0 says that they are meant as they are.
         class_map: The detections' classes in the data's terms, like ``"0=car,2=bus"``.
         sequences: Glob patterns for the names to keep.
@@ -111,6 +118,8 @@ def compare(
         controls: Whether embedders are joined by the three reference rows, as they are by default.
         tune: Trials of a cross-validated search for each row.
         seed: For the controls, dropout, jitter and tuning.
+        baseline: The id or the name of a row, from which every row gets a paired difference.
+        fail_below: Once all is saved, raise an error if a row is more than so many HOTA points behind the baseline.
         plugins: Plugin files to load.
         folder: What the paths inside SPECs start from.
         device: Where networks run: ``auto``, ``cpu``, ``cuda[:N]`` or ``mps``.
@@ -118,26 +127,27 @@ def compare(
         timeout: Seconds without progress after which a worker's row fails; 600 by default.
         scheduler: The address of a Dask scheduler.
         out: The folder for the tracks, the records and the report. Without it, no file is written.
+        add: Keep the rows that `out` holds, and run only those that it lacks or whose plugins have changed.
     """
-    return run_experiment(make_experiment(**locals()))
+    return _run(make_study(**locals()))
 
 
 @flags_as_keywords
 def tune(
-    data: Data,
-    tracker: Texts = None,
+    data: Datasets,
+    tracker: Methods = None,
     trials: int = DEFAULT_TRIALS,
     *,
-    trackers: Texts = None,
-    embedders: Texts = None,
-    costs: Texts = None,
-    posts: Texts = None,
-    public_filters: Texts = None,
+    trackers: Methods = None,
+    embedders: Methods = None,
+    costs: Methods = None,
+    posts: Methods = None,
+    public_filters: Methods = None,
     strides: int | Iterable[int] | None = None,
     dropouts: Shares = None,
     jitters: Shares = None,
-    detections: str | Path | None = None,
-    detector: str | None = None,
+    detections: Paths = None,
+    detector: Methods = None,
     shift_frames: int | None = None,
     class_map: str | None = None,
     sequences: Texts = None,
@@ -150,6 +160,8 @@ def tune(
     camera: str | None = None,
     controls: bool = False,
     seed: int | None = None,
+    baseline: str | None = None,
+    fail_below: float | None = None,
     plugins: Paths = None,
     folder: str | Path | None = None,
     device: str | None = None,
@@ -157,6 +169,7 @@ def tune(
     timeout: float | None = None,
     scheduler: str | None = None,
     out: str | Path | None = None,
+    add: bool | None = None,
 ) -> Leaderboard:
     """Search the options of each row's tracker, and score it on data that the search did not see.
 
@@ -170,37 +183,64 @@ def tune(
     options = dict(locals())
     if trials < 1:
         raise InputError(f"Tuning needs at least one trial, not {trials}.")
-    return run_experiment(make_experiment(tune=options.pop("trials"), **options))
+    return _run(make_study(tune=options.pop("trials"), **options))
 
 
-def run_experiment(experiment: Experiment, command: str | None = None) -> Leaderboard:
-    """Plan, extract, track and score, rank, and save. `command` is the command line to record."""
-    started = datetime.now(UTC).isoformat(timespec="seconds")
-    loader = Loader(experiment.plugins, experiment.folder, experiment.device)
-    with open_run_folder(experiment.out) if experiment.out else nullcontext() as folder:
-        with _open_executor(experiment, loader) as executor:
-            plan = make_plan(experiment, loader, executor)
-            if folder:
-                tracks = (f"tracks/{row.id}/{sequence.file_name}" for row in plan.rows for sequence in plan.sequences)
-                folder.refuse_clashes([*SAVED_FILES, REPEAT_FILE, *tracks])
-            inputs = _extract(plan, executor)
-            outcomes = _run_rows(plan, inputs, executor, folder)
-        try:
-            run = describe_run(plan, inputs, outcomes) | {"started": started, "command": command}
-            if experiment.file and experiment.file.name == REPEAT_FILE:
-                warn_of_changes(run, experiment.file.with_name("run.json"))
-            board = Leaderboard(rank_rows(_rows_by_class(plan, inputs, outcomes)), run)
-            if folder:
-                _save(board, plan, folder)
-        except (MottrackError, OSError):
-            raise
-        except Exception as error:
-            if not folder:
-                raise
-            folder.publish()
-            cause = Failure.of(error).message
-            raise RunError(f"The report failed ({cause}). The tracks are in {folder.path / 'tracks'}.") from error
+def _run(parts: list[Part]) -> Leaderboard:
+    board = run_study(parts)
+    require_level(board, parts[0].experiment.fail_below)
     return board
+
+
+def run_study(parts: list[Part], command: str | None = None) -> Leaderboard:
+    """Plan, extract, track and score, rank, and save. `command` is the command line to record."""
+    common, started = parts[0].experiment, datetime.now(UTC).isoformat(timespec="seconds")
+    if common.add and not common.out:
+        raise InputError("To add rows to a leaderboard, name its folder with out=.")
+    names = {key: meaning for part in parts for key, meaning in part.experiment.names.items()}
+    with shared_names(names) as names_file, open_run_folder(common.out) if common.out else nullcontext() as folder:
+        earlier = EarlierBoard(folder.path) if folder and common.add else None
+        loader = Loader(common.plugins, common.folder, common.device, names_file)
+        with _open_executor(common, loader) as executor:
+            plans = _make_plans(parts, loader, executor, earlier)
+            baseline = _find_baseline(common.baseline, plans, earlier)
+            if folder:
+                tracks = (
+                    f"tracks/{row.id}/{one.file_name}" for plan in plans for row in plan.rows for one in plan.sequences
+                )
+                folder.refuse_clashes([*SAVED_FILES, REPEAT_FILE, *tracks])
+            inputs = [extract_inputs(plan, executor) for plan in plans]
+            results = [
+                (plan, own, run_rows(plan, own, executor, folder)) for plan, own in zip(plans, inputs, strict=True)
+            ]
+        with closing(loader), _keeping_tracks(None if earlier else folder):
+            records = [describe_run(*result) | {"started": started, "command": command} for result in results]
+            if common.file and common.file.name == REPEAT_FILE:
+                for record in records:
+                    warn_of_changes(record, common.file.with_name("run.json"))
+            rows = [row for result in results for row in rows_by_class(*result)]
+            if earlier:
+                rows, run = earlier.joined(rows, records)
+            else:
+                run = records[0] if len(plans) == 1 else join_records([plan.part.name for plan in plans], records)
+            board = Leaderboard(rank_rows(rows, baseline), run)
+            if folder:
+                _save(board, plans, folder, earlier)
+    return board
+
+
+def require_level(board: Leaderboard, points: float | None) -> None:
+    """Raise if a row is more than `points` behind the baseline, or has no score. Single classes do not count."""
+    if points is None:
+        return
+    combined = {row.id for row in board if row.class_name == DETECTION_AVERAGED}
+    judged = [
+        row for row in board if not row.control and (row.id not in combined or row.class_name == DETECTION_AVERAGED)
+    ]
+    if unknown := [row.id for row in judged if row.baseline_difference is None]:
+        raise MottrackError(f"--fail-below needs a score and a scored baseline, which {listed(unknown)} lacks.")
+    if behind := [f"{row.id} ({gap:.2f})" for row in judged if (gap := row["baseline_difference"]) < -points]:
+        raise MottrackError(f"More than {points:g} HOTA behind the baseline: {listed(behind, 10)}.")
 
 
 def make_tracks(
@@ -223,7 +263,7 @@ def make_tracks(
         plugins: Plugin files to load.
     """
     options = {"tracker": method.tracker, "embedder": method.embedder, "cost": method.cost, "post": method.post}
-    experiment = make_experiment(
+    (part,) = make_study(
         [replace(sequence, truth_source=None)],
         **options,
         public_filter=method.public_filter,
@@ -233,14 +273,14 @@ def make_tracks(
         plugins=plugins,
         controls=False,
     )
-    loader = Loader(experiment.plugins, experiment.folder, device)
+    loader = Loader(part.experiment.plugins, device=device)
     with Executor(loader) as executor:
-        plan = make_plan(experiment, loader, executor)
+        plan = make_plan(part, loader, executor)
         plan.rows = [row for row in plan.rows if row.post == method.post][:1]
-        (inputs,) = _extract(plan, executor)[Condition()]
-        if message := _obstacle(plan, plan.rows[0].method, [inputs]):
+        (inputs,) = extract_inputs(plan, executor)[Condition()]
+        if message := obstacle(plan, plan.rows[0].method, [inputs]):
             raise MottrackError(message)
-        return _job(plan, plan.rows[0].method, inputs).track()[0]
+        return make_job(plan, plan.rows[0].method, inputs).track()[0]
 
 
 def _open_executor(experiment: Experiment, loader: Loader) -> Executor:
@@ -252,152 +292,62 @@ def _open_executor(experiment: Experiment, loader: Loader) -> Executor:
     return Executor(loader) if experiment.jobs == 0 else LocalExecutor(loader, experiment.jobs, experiment.timeout)
 
 
-def _extract(plan: Plan, executor: Executor) -> dict[Condition, list[Inputs]]:
-    """What the rows read of each sequence under each condition. `Condition()` is there even if no row has it."""
-    experiment, stride = plan.experiment, gcd(*plan.experiment.strides)
-
-    def extracted(every: list[Inputs], jitter: float, shared: tuple[str, ...] = ()) -> list[Inputs]:
-        wanted = ((row.jitter, stage) for row in plan.rows for stage in plan.stages(row.method))
-        stages = {
-            stage: None for own, stage in wanted if stage.kind in shared or (stage.kind, own) == ("embedder", jitter)
-        }
-        return extract_all(
-            every, sorted(stages, key=lambda stage: stage.kind != "detector"), plan.loader, executor, stride
-        )
-
-    by_jitter = {0.0: extracted(plan.inputs, 0.0, ("detector", "camera"))}
-    for one in by_jitter[0.0]:
-        if any(stage.kind == "detector" for stage in one.seconds):
-            require_masks(one.sequence, one.detections)
-            require_aligned(one.sequence, one.detections, f"The detector {experiment.detector}", 0, "")
-    for jitter in dict.fromkeys(row.jitter for row in plan.rows if row.jitter):  # a jittered box is cropped afresh
-        moved = [one.with_detections(jittered(one.detections, jitter, experiment.seed)) for one in by_jitter[0.0]]
-        by_jitter[jitter] = extracted(moved, jitter)
-    return {
-        condition: [
-            one.thinned(condition.stride, survivors(one.detections, condition.dropout, experiment.seed))
-            for one in by_jitter[condition.jitter]
-        ]
-        for condition in dict.fromkeys([Condition(), *(row.condition for row in plan.rows)])
-    }
+def _make_plans(parts: list[Part], loader: Loader, executor: Executor, earlier: EarlierBoard | None) -> list[Plan]:
+    """All of them before any work, so that a fault in the last is found at once."""
+    plans = [make_plan(part, loader, executor) for part in parts]
+    for before, plan in pairwise(plans):
+        if before.part.dataset == plan.part.dataset:  # a tracker that finds its own boxes has run already
+            plan.rows = [row for row in plan.rows if plan.needs(row.method).reads_detections]
+    if earlier:
+        for plan in plans:
+            earlier.admit(plan)
+    return plans
 
 
-def _obstacle(plan: Plan, method: Method, inputs: list[Inputs]) -> str | None:
-    """Why the method cannot run, if so."""
-    failures = (one.failures[stage] for one in inputs for stage in plan.stages(method) if stage in one.failures)
-    return plan.failure(method) or next(failures, None)
+def _find_baseline(name: str | None, plans: list[Plan], earlier: EarlierBoard | None) -> Method | None:
+    rows = [*(row for plan in plans for row in plan.rows), *(earlier.board if earlier else ())]
+    if name is None:
+        return next((row.method for row in rows if row.baseline == row.id), None)
+    ids = {row_id(row.method, Condition()): row.method for row in rows}
+    named = {row.method for row in rows if row.id == name} or {ids.get(safe_name(name))} - {None}
+    named = named or {row.method for row in rows if row.tracker == name and not (row.control or row.post)}
+    if len(named) != 1:
+        raise InputError(f"--baseline {name} names {len(named) or 'no'} rows. {suggest(name, ids)}")
+    return named.pop()
 
 
-def _job(plan: Plan, method: Method, inputs: Inputs) -> Job:
-    """It gets only what the method reads, so that nothing that other rows asked for can reach it."""
-    needs, stages = plan.needs(method), dict(plan.stages(method))
-    own = replace(
-        inputs if needs.reads_detections else Inputs.without_boxes(inputs.sequence),
-        embeddings={spec: vectors for spec, vectors in inputs.embeddings.items() if spec == method.embedder},
-        warps=inputs.warps if "camera" in stages else None,
-    )
-    return Job(plan.loader, method, own, needs, plan.experiment.seed)
+@contextmanager
+def _keeping_tracks(folder: RunFolder | None) -> Iterator[None]:
+    """A fault of mottrack's own in the statistics or the report must not cost the tracks."""
+    try:
+        yield
+    except Exception as error:
+        if folder is None or isinstance(error, MottrackError | OSError):
+            raise
+        folder.publish()
+        cause = Failure.of(error).message
+        raise RunError(f"The report failed ({cause}). The tracks are in {folder.path / 'tracks'}.") from error
 
 
-def _run_rows(
-    plan: Plan, inputs: dict[Condition, list[Inputs]], executor: Executor, folder: RunFolder | None
-) -> dict[str, list[Outcome]]:
-    """Track and score, write the result files, and complete the rows. Returns the outcomes of those with tracks."""
-    errors = {row.id: {-1: error} for row in plan.rows if (error := _obstacle(plan, row.method, inputs[row.condition]))}
-    runnable = [row for row in plan.rows if row.id not in errors]
-    jobs = {row.id: [_job(plan, row.method, one) for one in inputs[row.condition]] for row in runnable}
-    outcomes: dict[str, dict[int, Outcome]] = {row.id: {} for row in plan.rows}
-    digests: dict[str, list[str]] = {row.id: [] for row in plan.rows}
-    for row, position, outcome in (_run_tuned if plan.experiment.tune else _run_plain)(plan, runnable, jobs, executor):
-        sequence = jobs[row.id][position].sequence
-        if isinstance(outcome, Failure) and outcome.saved:
-            outcome = outcome.saved._replace(scores=outcome)
-        if isinstance(outcome, Failure):
-            errors.setdefault(row.id, {})[position] = f"{sequence.name}: {outcome.message}"
-            continue
-        if isinstance(outcome.scores, Failure):
-            message = f"{sequence.name}: the tracks are kept, but scoring failed. {outcome.scores.message}"
-            errors.setdefault(row.id, {})[position] = message
-        text = outcome.text.encode()
-        outcomes[row.id][position] = outcome._replace(text="")
-        digests[row.id].append(digest(text))
-        if folder:
-            folder.stage(f"tracks/{row.id}/{sequence.file_name}", text)
-
-    labels = {condition: joint_digest(labels_digest(one.sequence) for one in own) for condition, own in inputs.items()}
-    for row in plan.rows:
-        tracked = len(outcomes[row.id]) == len(plan.inputs)
-        in_order = [outcome for _, outcome in sorted(outcomes[row.id].items())] if tracked else []
-        boxes = joint_digest(one.detections_digest for one in inputs[row.condition])
-        row.tracks = f"tracks/{row.id}" if tracked else None
-        row.data, row.detections = labels[row.condition], boxes if plan.needs(row.method).reads_detections else None
-        row.tracks_digest = joint_digest(digests[row.id]) if tracked else None
-        row.counts = _total(outcome.counts for outcome in in_order)
-        # The first in the order of the sequences, so that it does not depend on which job ended first.
-        row.error = min(errors[row.id].items())[1] if row.id in errors else None
-        if row.error:
-            log.warning("The row %s failed. %s", row.id, row.error)
-        if folder and not tracked:
-            shutil.rmtree(folder.staging / "tracks" / row.id, ignore_errors=True)
-    return {row.id: [outcomes[row.id][n] for n in range(len(plan.inputs))] for row in plan.rows if row.tracks}
-
-
-def _total(counts: Iterable[dict[str, float]]) -> dict[str, float]:
-    total: Counter[str] = Counter()
-    for one in counts:
-        total.update(one)
-    return dict(total)
-
-
-def _run_plain(
-    plan: Plan, rows: list[Row], jobs: dict[str, list[Job]], executor: Executor
-) -> Iterator[tuple[Row, int, Outcome | Failure]]:
-    """Each outcome as it comes, after its row and the position of its sequence."""
-    for network in (True, False):
-        queue = [(row, *job) for row in rows for job in enumerate(jobs[row.id]) if job[1].needs.network == network]
-        queue.sort(key=lambda item: -item[2].sequence.length)  # so that no worker is left with a long one at the end
-        calls = [Call(f"the row {row.id} on {job.sequence.name}", job) for row, _, job in queue]
-        for index, outcome in executor.run(calls, "Tracking", network):
-            yield *queue[index][:2], outcome
-
-
-def _run_tuned(
-    plan: Plan, rows: list[Row], jobs: dict[str, list[Job]], executor: Executor
-) -> Iterator[tuple[Row, int, Outcome | Failure]]:
-    from mottrack.pipeline.tune import tune_rows  # loads numba
-
-    for row, tuned in zip(rows, tune_rows(jobs, plan.experiment.tune, executor), strict=True):
-        if isinstance(tuned, Failure):
-            yield row, 0, tuned
-        else:
-            outcomes, row.tuned = tuned
-            yield from ((row, position, outcome) for position, outcome in enumerate(outcomes))
-
-
-def _rows_by_class(plan: Plan, inputs: dict[Condition, list[Inputs]], outcomes: dict[str, list[Outcome]]) -> list[Row]:
-    scored: dict[str, list[Row]] = {}
-    for row in (row for row in plan.rows if not row.error):
-        pairs = zip(inputs[row.condition], outcomes[row.id], strict=True)
-        if scores := [(one.sequence, outcome.scores) for one, outcome in pairs if isinstance(outcome.scores, Scores)]:
-            scored[row.id] = scored_rows(row, scores)
-    # A row without scores is listed once, in the table that heads the others.
-    classes = [row.class_name for rows in scored.values() for row in rows]
-    if not classes and len(labels := plan.sequences[0].scored_classes) == 1:
-        classes = [plan.sequences[0].class_names[labels[0]]]
-    headline = DETECTION_AVERAGED if DETECTION_AVERAGED in classes else next(iter(classes), "all")
-    unscored = {"class": headline, **_UNSCORED}
-    rows = [one for row in plan.rows for one in scored.get(row.id) or [Row(row, **unscored, sequences={})]]
-    for row in rows:
-        shared = [row.data, row.detections, row.protocol, row.rules, row.class_name, row.stride, row.offline]
-        row["group"] = digest(shared)[:DIGITS]  # as format 1 defines it; `Row.identity` is what mottrack goes by
-    return rows
-
-
-def _save(board: Leaderboard, plan: Plan, folder: RunFolder) -> None:
-    if isinstance(plan.experiment.data, str):
-        folder.stage(REPEAT_FILE, plan.experiment.to_toml().encode(errors="backslashreplace"))
-        board.run["repeat"] = shlex.join(["mottrack", "compare", str(folder.path / REPEAT_FILE)])
-        board.run["command"] = board.run["command"] or board.run["repeat"]
-    board.gallery = build_gallery(board.rows, plan.sequences)
+def _save(board: Leaderboard, plans: list[Plan], folder: RunFolder, earlier: EarlierBoard | None) -> None:
+    if text := to_toml([plan.part for plan in plans]):
+        name = earlier.repeat_file if earlier else REPEAT_FILE
+        folder.stage(name, text.encode(errors="backslashreplace"))
+        repeat = shlex.join(["mottrack", "compare", str(folder.path / name)])
+        board.run["repeat"] = earlier.repeat_with(repeat) if earlier else repeat
+        board.run["command"] = board.run["command"] or repeat
+    shown: set[str | None] = set()
+    for plan in plans:  # rows are compared across detectors, and with those that were there before
+        strides = {row.stride for row in board}
+        labels = {joint_digest(labels_digest(one.strided(stride)) for one in plan.sequences) for stride in strides}
+        rows = [row for row in board if row.data in labels and row.tracks not in shown]
+        board.gallery += build_gallery(rows, plan.sequences)
+        shown |= {row.tracks for row in rows}
+    if earlier:
+        others = {row.tracks for row in board} - shown
+        board.gallery += [card for card in earlier.board.gallery if card["made_by"] in others]
     board.save(folder.path, folder.staging)
-    folder.publish()
+    if earlier:
+        folder.extend()
+    else:
+        folder.publish()

@@ -1,8 +1,7 @@
-"""What to compare: the options of `compare`, from flags, keywords or a TOML file."""
+"""The options of one comparison on one data set, checked and with their paths made whole."""
 
 import inspect
 import os
-import tomllib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from functools import wraps
@@ -11,12 +10,11 @@ from pathlib import Path
 from types import UnionType
 from typing import Annotated, Any, Literal, ParamSpec, TypeVar, Union, get_args, get_origin
 
-import tomli_w
-
-from mottrack.data.files import read_text, safe_name
 from mottrack.data.limits import MAX_FRAMES
 from mottrack.errors import InputError, suggest
+from mottrack.pipeline.axis import NO_AXIS, Axis, read_axis
 from mottrack.pipeline.worker import TIMEOUT_SECONDS
+from mottrack.plugin.named import Names
 from mottrack.plugin.options import Limits, read_option
 from mottrack.plugin.spec import locate
 from mottrack.records import Condition
@@ -24,16 +22,26 @@ from mottrack.records import Condition
 P = ParamSpec("P")
 T = TypeVar("T")
 
-FORMAT = 1
-REPEAT_FILE = "repeat.toml"
 DEFAULT_TRIALS = 50
 DATA_OPTIONS = ("data", "sequences", "split", "fps", "protocol", "length", "labelled_frames", "match_distance")
-_PRACTICAL = ("jobs", "timeout", "scheduler", "out", "file")  # where and how it runs, which changes no result
+# Where and how it runs, which changes no result.
+_PRACTICAL = ("jobs", "timeout", "scheduler", "out", "add", "fail_below", "file")
+AXES = {
+    "trackers": "tracker",
+    "embedders": "embedder",
+    "costs": "cost",
+    "posts": "post",
+    "public_filters": "filter",
+    "detector": "detector",
+}
 
 
 @dataclass(frozen=True)
 class Experiment:
-    """Every option of a comparison, as `compare` describes them. `file` is the one that it was read from."""
+    """Every option of a comparison, as `compare` describes them, for one data set and one source of detections.
+
+    `file` is the one that it was read from.
+    """
 
     data: Any
     folder: Path = field(default_factory=Path.cwd)
@@ -47,12 +55,12 @@ class Experiment:
     detections: Path | None = None
     shift_frames: int | None = None
     class_map: str | None = None
-    detector: str | None = None
-    trackers: tuple[str, ...] = ()
-    embedders: tuple[str, ...] = ()
-    costs: tuple[str, ...] = ()
-    posts: tuple[str, ...] = ()
-    public_filters: tuple[str, ...] = ()
+    detector: Axis = NO_AXIS  # of one at most
+    trackers: Axis = NO_AXIS
+    embedders: Axis = NO_AXIS
+    costs: Axis = NO_AXIS
+    posts: Axis = NO_AXIS
+    public_filters: Axis = NO_AXIS
     strides: tuple[Annotated[int, Limits(1, 10**6)], ...] = (1,)
     dropouts: tuple[Annotated[float, Limits(0, 0.99)], ...] = (0.0,)
     jitters: tuple[Annotated[float, Limits(0, 1)], ...] = (0.0,)
@@ -60,17 +68,20 @@ class Experiment:
     controls: bool = True
     tune: Annotated[int, Limits(0, 10**6)] = 0
     seed: Annotated[int, Limits(0, 2**63 - 1)] = 0
+    baseline: str | None = None
+    fail_below: Annotated[float, Limits(0)] | None = None
     plugins: tuple[Path, ...] = ()
     device: str = "auto"
     jobs: Annotated[int, Limits(0, 1024)] | None = None
     timeout: Annotated[float, Limits(1)] = TIMEOUT_SECONDS
     scheduler: str | None = None
     out: Path | None = None
+    add: bool = False
     file: Path | None = None
 
     def __post_init__(self) -> None:
-        if self.detections and self.detector:
-            raise InputError("Give either --detections or --detector, not both.")
+        if self.fail_below is not None and not (self.baseline or self.add):
+            raise InputError("--fail-below measures from a row. Name that with --baseline.")
         if self.shift_frames and self.detector:
             raise InputError("--shift-frames applies to files of detections, not to a detector.")
         if self.class_map and not self.detections:
@@ -82,14 +93,27 @@ class Experiment:
     def conditions(self) -> list[Condition]:
         return [Condition(*values) for values in product(self.strides, self.dropouts, self.jitters)]
 
+    @classmethod
+    def option_names(cls) -> set[str]:
+        return {item.name for item in fields(cls)} - {"data", "file"}
+
+    @property
+    def names(self) -> Names:
+        """The SPEC or the Python object that each of the user's own names stands for."""
+        return {(kind, name): one for axis, kind in AXES.items() for name, one in getattr(self, axis).meanings.items()}
+
+    @property
+    def is_plain_text(self) -> bool:
+        """Whether a file can hold it."""
+        return all(isinstance(value, str) for value in (self.data, *self.names.values()))
+
     def settings(self) -> dict[str, Any]:
         """The options that decide the results, as plain values."""
-        values = {item.name: getattr(self, item.name) for item in fields(self)}
+        values = {item.name: _plain(getattr(self, item.name)) for item in fields(self) if item.name not in _PRACTICAL}
         values["data"] = self.data if isinstance(self.data, str) else None
-        return {name: _plain(value) for name, value in values.items() if name not in _PRACTICAL}
-
-    def to_toml(self) -> str:
-        return tomli_w.dumps({"format": FORMAT} | {k: v for k, v in self.settings().items() if v is not None})
+        if isinstance(values["detector"], list):
+            values["detector"] = self.detector.only
+        return values
 
 
 _TYPES = {item.name: item.type for item in fields(Experiment)}
@@ -102,52 +126,12 @@ def flags_as_keywords(function: Callable[P, T]) -> Callable[P, T]:
 
     @wraps(function)
     def call(*arguments: P.args, **options: P.kwargs) -> T:
-        return function(*arguments, **_by_name(options, known))  # type: ignore[call-arg]
+        return function(*arguments, **by_name(options, known))  # type: ignore[call-arg]
 
     return call
 
 
-def make_experiment(data: Any, **options: Any) -> Experiment:
-    """`data` may be an experiment file. `options` then replace what it says; None stands for not given."""
-    given = _convert(options, Path.cwd())
-    if not is_experiment_file(data):
-        return Experiment(_locate_data(data, Path.cwd()), **given)
-    stored = _read(Path(data).expanduser())
-    if given.keys() & {"detections", "detector"}:
-        stored |= {"detections": None, "detector": None}
-    return Experiment(**stored | given)
-
-
-def is_experiment_file(data: Any) -> bool:
-    return isinstance(data, str | os.PathLike) and Path(data).suffix.lower() == ".toml"
-
-
-def default_folder(data: str) -> Path:
-    """Where the command line writes without ``--out``."""
-    path = Path(data).resolve()
-    name = path.stem if path.is_file() else path.name
-    return Path("runs", safe_name(f"{path.parent.name}-{name}" if path.name == REPEAT_FILE else name)).absolute()
-
-
-def _read(path: Path) -> dict[str, Any]:
-    if not path.is_file():
-        raise InputError(f"The experiment file {path} does not exist.")
-    text = read_text(path)
-    try:
-        stored = tomllib.loads(text)
-        if (version := stored.pop("format", FORMAT)) != FORMAT:
-            raise InputError(f"its format is {version!r}, and this version of mottrack reads format {FORMAT}.")
-        data = stored.pop("data", None)
-        folder = _convert({"folder": stored.pop("folder", ".")}, path.absolute().parent)["folder"]
-        options = _convert(stored, folder)
-        if not isinstance(data, str) or not data.strip():
-            raise InputError('it must name its data, as in: data = "path/to/sequences"')
-        return {"data": _locate_data(data, folder), "folder": folder, "file": path.absolute(), **options}
-    except (tomllib.TOMLDecodeError, InputError, RecursionError) as error:
-        raise InputError(f"{path}: {error}") from None
-
-
-def _locate_data(data: Any, folder: Path) -> Any:
+def locate_data(data: Any, folder: Path) -> Any:
     if not isinstance(data, str | os.PathLike):
         return data
     path = _full_path(data, folder)
@@ -156,24 +140,27 @@ def _locate_data(data: Any, folder: Path) -> Any:
     return locate(data, folder) if isinstance(data, str) and "=" in data else str(data)
 
 
-def _by_name(options: Mapping[str, Any], known: Iterable[str]) -> dict[str, Any]:
-    """The options that are not None, under their own names. A key may be spelt as its flag is."""
+def by_name(options: Mapping[str, Any], known: Iterable[str]) -> dict[str, Any]:
+    """The options that are not None, under their own names. A key may be spelt as its flag is, or in the plural."""
     named: dict[str, Any] = {}
     for key, value in options.items():
-        spellings = key.replace("-", "_"), key.replace("-", "_") + "s"
-        if (name := next((name for name in spellings if name in known), None)) is None:
-            raise InputError(f"There is no option {key!r}. {suggest(spellings[0], known)}")
+        word = str(key).replace("-", "_")
+        if (name := next((name for name in (word, f"{word}s", word.removesuffix("s")) if name in known), None)) is None:
+            raise InputError(f"There is no option {key!r}. {suggest(word, known)}")
         if value is not None and name in named:
             raise InputError(f"The option {name!r} is set twice.")
         named |= {} if value is None else {name: value}
     return named
 
 
-def _convert(options: Mapping[str, Any], folder: Path) -> dict[str, Any]:
-    """Check names and values as those of a SPEC are checked. One value may stand for a list."""
+def convert(options: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """Check values as those of a SPEC are checked. One value may stand for a list."""
     converted: dict[str, Any] = {}
-    for name, value in _by_name(options, _TYPES.keys() - {"data", "file"}).items():
+    for name, value in options.items():
         declared, is_list = _TYPES[name], isinstance(value, Iterable) and not isinstance(value, str | Mapping)
+        if name in AXES:
+            converted |= {name: axis} if (axis := read_axis(AXES[name], value, folder)) else {}
+            continue
         is_axis = get_origin(declared) is tuple
         option = read_option(name, get_args(declared)[0] if get_origin(declared) in _WRAPPERS else declared)
         if is_list and not is_axis:
@@ -191,6 +178,8 @@ def _full_path(path: str | os.PathLike[str], folder: Path) -> Path:
 
 
 def _plain(value: Any) -> Any:
+    if isinstance(value, Axis):
+        return value.as_given()
     if isinstance(value, tuple):
         return [_plain(item) for item in value]
     return str(value) if isinstance(value, Path) else value

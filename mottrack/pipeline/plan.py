@@ -1,6 +1,6 @@
 """Everything that is settled before any work: the data, the rows of the grid, and that each row can run."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
 from itertools import product
@@ -8,6 +8,7 @@ from statistics import fmean
 
 import numpy as np
 
+from mottrack.data.boxes import BoxTable
 from mottrack.data.files import safe_name
 from mottrack.data.masks import require_masks
 from mottrack.data.reading import read_detections
@@ -17,10 +18,11 @@ from mottrack.digests import digest
 from mottrack.errors import InputError, suggest
 from mottrack.pipeline.controls import CONTROLS
 from mottrack.pipeline.execute import Executor
-from mottrack.pipeline.experiment import DATA_OPTIONS, Experiment
+from mottrack.pipeline.experiment import AXES, DATA_OPTIONS, Experiment
 from mottrack.pipeline.extract import Inputs, Stage
 from mottrack.pipeline.job import find_needs
 from mottrack.pipeline.run import Needs
+from mottrack.pipeline.study import Part
 from mottrack.pipeline.worker import Call, Failure
 from mottrack.plugin.component import Choice
 from mottrack.plugin.datasets import open_data, require_inputs
@@ -29,6 +31,7 @@ from mottrack.plugin.entry import Weights
 from mottrack.plugin.footage import has_seen
 from mottrack.plugin.loader import Loader
 from mottrack.plugin.posts import split_chain
+from mottrack.plugin.stored import StoredEmbeddings, is_stored
 from mottrack.plugin.trackers import resolve_cost
 from mottrack.records import CONTROL_PREFIX, Component, Condition, Method, Row
 from mottrack.scoring.alignment import require_aligned
@@ -54,12 +57,16 @@ class Plan:
         rows: One for each method and condition, still without a class or scores.
     """
 
-    experiment: Experiment
+    part: Part
     loader: Loader
     inputs: list[Inputs]
     answers: dict[Method, Needs | Failure]
     choices: dict[tuple[str, str], Choice]
     rows: list[Row]
+
+    @property
+    def experiment(self) -> Experiment:
+        return self.part.experiment
 
     @property
     def sequences(self) -> list[Sequence]:
@@ -68,7 +75,17 @@ class Plan:
     @cached_property
     def weights(self) -> dict[tuple[str, str], Weights]:
         """Keyed like `choices`. Finding them may download them, but loads nothing."""
-        return {key: choice.weights() for key, choice in self.choices.items()}
+        weights = {key: choice.weights() for key, choice in self.choices.items()}
+        for spec in self.stored:
+            stored = (one.embeddings[spec] for one in self.inputs if spec in one.embeddings)
+            files = tuple(file for one in stored if isinstance(one, StoredEmbeddings) for file in one.files())
+            weights["embedder", spec] = replace(weights["embedder", spec], files=files)
+        return weights
+
+    @property
+    def stored(self) -> list[str]:
+        """The embedders whose vectors come from files."""
+        return [spec for (kind, spec), choice in self.choices.items() if kind == "embedder" and is_stored(choice)]
 
     @cached_property
     def adapted(self) -> set[tuple[str, str]]:
@@ -99,16 +116,19 @@ class Plan:
         """Those whose results the method reads."""
         needs = self.needs(method)
         specs = {
-            "detector": self.experiment.detector if needs.reads_detections else None,
-            "embedder": None if method.control else method.embedder,
+            "detector": self.experiment.detector.only if needs.reads_detections else None,
+            "embedder": None if method.control or method.embedder in self.stored else method.embedder,
             "camera": self.experiment.camera if "warp" in needs.used and self.has_camera else None,
         }
         return [Stage(kind, spec) for kind, spec in specs.items() if spec]
 
 
-def make_plan(experiment: Experiment, loader: Loader, executor: Executor) -> Plan:
+def make_plan(part: Part, loader: Loader, executor: Executor) -> Plan:
+    experiment = part.experiment
     numerics(experiment.device)  # refuses a mistyped device
     choices = dict(_choose_given(experiment, loader))
+    for choice in choices.values():
+        _require_weights(choice)
     sequences = _open(experiment, loader)
     methods = _list_methods(experiment, all(sequence.pictures for sequence in sequences))
     choices |= {("tracker", method.tracker): loader.choose("tracker", method.tracker) for method in methods}
@@ -121,22 +141,28 @@ def make_plan(experiment: Experiment, loader: Loader, executor: Executor) -> Pla
         if sequence.has_truth:
             sequence.truth()  # a fault in a file is found now
             trackeval_metrics()  # and this is imported while there is time to spare
+    given = [_read(experiment, sequence) for sequence in sequences if experiment.detections]
     answers = {methods[index]: answer for index, answer in sorted(pending)}
     if refusal := next((one for one in answers.values() if isinstance(one, Failure) and one.bad_input), None):
         raise refusal.as_error()
 
-    plan = Plan(experiment, loader, [Inputs.without_boxes(sequence) for sequence in sequences], answers, choices, [])
+    plan = Plan(part, loader, [Inputs.without_boxes(sequence) for sequence in sequences], answers, choices, [])
     grid = list(_expand(plan, methods))
     for spec in dict.fromkeys(method.embedder for method, _ in grid if method.embedder and not method.control):
         choices["embedder", spec] = loader.choose("embedder", spec)
+        _require_weights(choices["embedder", spec])
     executor.require(list(choices.values()))
     _check(plan, list(dict.fromkeys(method for method, _ in grid)))
     if not experiment.detector and any(plan.needs(method).reads_detections for method in methods):
-        plan.inputs = [_with_detections(experiment, sequence) for sequence in sequences]
+        tables = given or [_read(experiment, sequence) for sequence in sequences]
+        plan.inputs = [_inputs(plan, sequence, table) for sequence, table in zip(sequences, tables, strict=True)]
     else:
         for sequence in sequences:
-            require_aligned(sequence, Inputs.without_boxes(sequence).detections, "The labels")
+            require_aligned(sequence, None, "The labels")
     plan.rows = [_row(plan, method, condition) for method, condition in grid]
+    if experiment.names or any(row.sweep for row in plan.rows):
+        for order, row in enumerate(plan.rows):
+            row.order = order
     return plan
 
 
@@ -151,10 +177,10 @@ def _choose_given(experiment: Experiment, loader: Loader) -> Iterator[tuple[tupl
     for spec in experiment.embedders:
         if spec.startswith(CONTROL_PREFIX) and (name := spec.removeprefix(CONTROL_PREFIX)) not in CONTROLS:
             raise InputError(f"There is no control named {name!r}. {suggest(name, CONTROLS)}")
-    given = {
+    given: dict[str, Iterable[str | None]] = {
         "tracker": experiment.trackers,
         "embedder": [spec for spec in experiment.embedders if not spec.startswith(CONTROL_PREFIX)],
-        "detector": [experiment.detector],
+        "detector": experiment.detector,
         "filter": _axis(experiment.public_filters),
         "post": [spec for chain in _axis(experiment.posts) for spec in split_chain(chain)],
     }
@@ -166,14 +192,22 @@ def _choose_given(experiment: Experiment, loader: Loader) -> Iterator[tuple[tupl
             yield ("cost", choice.spec), choice
 
 
-def _axis(specs: tuple[str, ...]) -> list[str | None]:
+def _require_weights(choice: Choice) -> None:
+    for file in choice.weights().files:
+        if not file.is_file():
+            raise InputError(f"The {choice.component.kind} {choice.spec} needs the file {file}, which does not exist.")
+
+
+def _axis(specs: Iterable[str]) -> list[str | None]:
     """An axis on which ``none`` stands for going without, as does an empty one."""
     return list(dict.fromkeys(None if spec.strip().lower() == "none" else spec for spec in specs)) or [None]
 
 
 def _list_methods(experiment: Experiment, has_pictures: bool) -> list[Method]:
     """Still without embedders. A post is compared with the online tracks that it starts from, so those run too."""
-    trackers = experiment.trackers or DEFAULT_TRACKERS["pictures" if has_pictures or experiment.embedders else "boxes"]
+    trackers = (
+        list(experiment.trackers) or DEFAULT_TRACKERS["pictures" if has_pictures or experiment.embedders else "boxes"]
+    )
     axes = trackers, _axis(experiment.costs), _axis(experiment.public_filters), _axis(("none", *experiment.posts))
     if np.prod([float(len(axis)) for axis in (*axes, experiment.conditions)]) > MAX_ROWS:
         raise InputError(f"The grid has more than {MAX_ROWS:,} rows. Compare fewer things at a time.")
@@ -197,7 +231,7 @@ def _expand(plan: Plan, methods: list[Method]) -> Iterator[tuple[Method, Conditi
                     yield cell
                 continue
             # The default embedders go only to a method that cannot do without, so a box-only run loads no network.
-            specs = experiment.embedders or (DEFAULT_EMBEDDERS if "embeddings" in needs.required else ())
+            specs = tuple(experiment.embedders) or (DEFAULT_EMBEDDERS if "embeddings" in needs.required else ())
             if specs and experiment.controls:
                 specs = (*specs, *(CONTROL_PREFIX + name for name in controls))
             if CONTROL_PREFIX + "identity" in specs and "identity" not in controls:
@@ -212,40 +246,50 @@ def _has_identities(sequence: Sequence) -> bool:
 
 
 def _check(plan: Plan, methods: list[Method]) -> None:
-    """Refuse a row that lacks an input, a device that cannot be used, and weights that cannot be found."""
-    sequences, detector = plan.sequences, plan.experiment.detector
+    """Refuse a row that lacks an input, and a device that cannot be used."""
+    sequences, detector = plan.sequences, plan.experiment.detector.only
     for method in methods:
         if method.public_filter:
             require_inputs(f"The public filter {method.public_filter}", ["public"], sequences)
         plan.needs(method).check(method.tracker, sequences, plan.experiment.camera)
-        if method.embedder and not method.control:
+        if method.embedder in plan.stored and (detector or any(plan.experiment.jitters)):
+            raise InputError(
+                f"The embedder {method.embedder} holds vectors for the boxes of a file, so it cannot follow "
+                f"{'a --detector. Save its boxes with mottrack detect' if detector else '--jitter, which moves them'}."
+            )
+        if "embedder" in dict(plan.stages(method)):
             who = f"The tracker {method.tracker} uses embeddings. The embedder {method.embedder}"
             require_inputs(who, ["pictures"], sequences)
     if detector:
         require_inputs(f"The detector {detector}", detector_inputs(plan.choices["detector", detector]), sequences)
     if any(choice.takes("device") for choice in plan.choices.values()):
         check_device(plan.experiment.device)
-    for (kind, spec), weights in plan.weights.items():
-        for file in weights.files:
-            if not file.is_file():
-                raise InputError(f"The {kind} {spec} needs the file {file}, which does not exist.")
 
 
-def _with_detections(experiment: Experiment, sequence: Sequence) -> Inputs:
+def _read(experiment: Experiment, sequence: Sequence) -> BoxTable:
+    """The detections of the whole sequence."""
     file, shift, class_map = experiment.detections, experiment.shift_frames, experiment.class_map
     whole = read_detections(file, sequence, shift=shift or 0, class_map=class_map) if file else sequence.whole.public()
     if whole is None:
         raise InputError(f"{sequence.name} has no det/det.txt. Give --detections FOLDER, or --detector SPEC.")
     require_masks(sequence, whole)
     require_aligned(sequence, whole, file or f"The detections of {sequence.name}", shift, class_map)
-    return Inputs(sequence, sequence.view(whole)[0])
+    return whole
+
+
+def _inputs(plan: Plan, sequence: Sequence, whole: BoxTable) -> Inputs:
+    detections, rows = sequence.view(whole)
+    stored = {spec: StoredEmbeddings(plan.loader, spec, sequence.whole, whole, rows) for spec in plan.stored}
+    for vectors in stored.values():
+        vectors.load()  # a file that does not fit is refused now
+    return Inputs(sequence, detections, stored)
 
 
 def _row(plan: Plan, method: Method, condition: Condition) -> Row:
     """All that is known of a row before it runs, in the order of ``leaderboard.json``."""
     sequences, stages = [sequence.strided(condition.stride) for sequence in plan.sequences], dict(plan.stages(method))
     row = Row({"tracker": method.tracker, "embedder": method.embedder, "class": None})
-    row.update(asdict(method), **asdict(condition), id=_row_id(method, condition), tracks=None)
+    row.update(asdict(method), **asdict(condition), id=row_id(method, condition), tracks=None)
     row.control, row.offline, row.degradation = method.control, bool(method.post), condition.degradation
     row.protocol = _protocol(plan, method)
     row.rules = next((sequence.protocol for sequence in sequences if sequence.has_truth), None)
@@ -261,10 +305,21 @@ def _row(plan: Plan, method: Method, condition: Condition) -> Row:
     usable = plan.needs(replace(method, post=None)).used
     if without := [name for name, spec in given.items() if name in usable and not spec]:
         row.ran_without = without
+    return _placed(row, plan.part)
+
+
+def _placed(row: Row, part: Part) -> Row:
+    """With the keys that place it among data sets, detectors and sweeps, where it has such a place."""
+    experiment = part.experiment
+    sweeps = (getattr(experiment, axis).sweep(row.get(axis.removesuffix("s"))) for axis in AXES if axis != "detector")
+    sweep = next(filter(None, (*sweeps, experiment.detector.sweep(experiment.detector.only))), None)
+    place = {"dataset": part.dataset, "detector": part.detector, "source": part.name, "sweep": sweep}
+    row.update({key: value for key, value in place.items() if value})
+    row.id = f"{part.name}/{row.id}" if part.name else row.id
     return row
 
 
-def _row_id(method: Method, condition: Condition) -> str:
+def row_id(method: Method, condition: Condition) -> str:
     """Unique in a grid, and usable as a folder's name."""
     axes = {
         "cost": method.cost, "filter": method.public_filter, "post": method.post, "dropout": condition.dropout,
@@ -278,7 +333,7 @@ def _protocol(plan: Plan, method: Method) -> str:
     """Which of the things that are all called "public detections" the method does, or ``private``."""
     if not plan.needs(method).reads_detections:
         source = "private"
-    elif detector := plan.experiment.detector:
+    elif detector := plan.experiment.detector.only:
         source = "refined" if "public" in detector_inputs(plan.choices["detector", detector]) else "private"
     else:
         source = "public" if plan.has_public_detections else "private"

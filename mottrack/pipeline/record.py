@@ -14,7 +14,14 @@ from mottrack.pipeline.extract import Inputs
 from mottrack.pipeline.job import Outcome
 from mottrack.pipeline.notes import find_notes
 from mottrack.pipeline.plan import Plan
-from mottrack.plugin.sources import LIBRARIES, PICTURE_LIBRARIES, library_versions, source_digest
+from mottrack.plugin.sources import (
+    LIBRARIES,
+    PICTURE_LIBRARIES,
+    commit_of,
+    imported_versions,
+    library_versions,
+    source_digest,
+)
 from mottrack.records import Condition, Row
 from mottrack.wording import listed
 
@@ -39,8 +46,8 @@ def describe_run(
         "experiment": plan.experiment.settings(),
         "versions": {"python": platform.python_version(), **versions},
         "machine": machine | {"device": ", ".join(sorted(devices)) or "cpu"},
-        "sequences": [_describe_sequence(one, read_pictures) for one in inputs[Condition()]],
-        "components": _describe_components(plan),
+        "sequences": [describe_sequence(one, read_pictures) for one in inputs[Condition()]],
+        "components": describe_components(plan),
         "seconds": {
             row.id: _seconds(plan, row, inputs[row.condition], outcomes[row.id]) for row in plan.rows if not row.error
         },
@@ -48,8 +55,22 @@ def describe_run(
     }
 
 
-def _describe_components(plan: Plan) -> list[dict[str, Any]]:
-    records = []
+def join_records(names: list[str], records: list[dict[str, Any]]) -> dict[str, Any]:
+    """One record of several, each under the name that its rows have as their ``source``."""
+    return {
+        "runs": [
+            {"name": name} | {key: value for key, value in record.items() if key != "seconds"}
+            for name, record in zip(names, records, strict=True)
+        ],
+        "seconds": {row: seconds for record in records for row, seconds in record.get("seconds", {}).items()},
+        "notes": list(dict.fromkeys(note for record in records for note in record.get("notes", ()))),
+        "plugins": [],
+        "command": records[-1].get("command"),
+    }
+
+
+def describe_components(plan: Plan) -> list[dict[str, Any]]:
+    records: list[dict[str, Any]] = []
     for (kind, spec), choice in plan.choices.items():
         entry, weights = choice.component.entry, plan.weights[kind, spec]
         records.append(
@@ -63,8 +84,13 @@ def _describe_components(plan: Plan) -> list[dict[str, Any]]:
                 "source": source_digest(choice.component.factory, with_libraries=False),
                 "weights": [{"file": str(file), "checksum": digest_files([file])} for file in weights.files],
                 "trained_on": weights.trained_on,
+                "imports": imported_versions(choice.component.factory),
             }
         )
+        if not choice.component.is_built_in:
+            records[-1]["commit"] = commit_of(choice.component.factory)
+        if (meaning := plan.loader.registry.stands_for(kind, spec)) != spec:
+            records[-1] |= {"stands_for": meaning} if meaning else {"runnable": False}
     return records
 
 
@@ -72,6 +98,7 @@ def warn_of_changes(run: dict[str, Any], earlier_file: Path) -> None:
     """Say what differs from the run that is being repeated, since the results may then differ too."""
     try:
         earlier = json.loads(earlier_file.read_bytes())
+        earlier = next((one for one in earlier.get("runs", ()) if one["experiment"] == run["experiment"]), earlier)
         changes = [
             f"{name} {version} (was {earlier['versions'][name]})"
             for name, version in run["versions"].items()
@@ -81,14 +108,16 @@ def warn_of_changes(run: dict[str, Any], earlier_file: Path) -> None:
             before = {(record.get("kind"), record[name]): record for record in earlier[key]}
             for record in json.loads(json.dumps(run[key])):
                 old = before.get((record.get("kind"), record[name]), record)
-                changes += [f"the {part} of {record[name]}" for part in record if old.get(part) != record[part]]
+                changes += [
+                    f"the {part} of {record[name]}" for part in record if old.get(part, record[part]) != record[part]
+                ]
     except (OSError, ValueError, KeyError, TypeError):
         return  # the file was written by hand, and repeats no run
     if changes:
         log.warning("This differs from the run that is repeated: %s.", listed(changes, 10))
 
 
-def _describe_sequence(inputs: Inputs, read_pictures: bool) -> dict[str, Any]:
+def describe_sequence(inputs: Inputs, read_pictures: bool) -> dict[str, Any]:
     sequence, boxes = inputs.sequence, inputs.detections
     return {
         "name": sequence.name,

@@ -42,16 +42,43 @@ class RunFolder:
         path.write_bytes(content)
 
     def publish(self) -> None:
-        files = (path for path in self.staging.rglob("*") if path.is_file())
-        # The leaderboard comes last, so that whoever finds it finds the whole run.
-        names = sorted((path.relative_to(self.staging).as_posix() for path in files), key="leaderboard.json".__eq__)
+        names = self._staged()
         self.refuse_clashes(names)
         earlier = [name for name in self._earlier_files() if (self.path / name).is_file()]
         if not all(name in _TIMED or self._is_unchanged(name) for name in earlier):
             self._archive(earlier)
-        (self.staging / _MANIFEST).write_text(json.dumps({"format": FORMAT, "files": sorted(names)}))
+        self._stage_manifest(names)
         for name in (_MANIFEST, *names):
             _move(self.staging / name, self.path / name)
+
+    def extend(self) -> None:
+        """Add the staged tracks and replace the records. If that is interrupted, the folder is put back as it was."""
+        names = self._staged()
+        self.refuse_clashes(names)
+        self._stage_manifest({*names, *self._earlier_files()})
+        backup, moved = self.staging / ".backup", []
+        try:
+            for name in (_MANIFEST, *names):
+                if (self.path / name).exists():
+                    (backup / name).parent.mkdir(parents=True, exist_ok=True)
+                    shutil.copy2(self.path / name, backup / name)
+                moved.append(name)
+                _move(self.staging / name, self.path / name)
+        except BaseException:
+            for name in reversed(moved):
+                if (backup / name).exists():
+                    (backup / name).replace(self.path / name)
+                else:
+                    (self.path / name).unlink(missing_ok=True)
+            raise
+
+    def _staged(self) -> list[str]:
+        """The leaderboard comes last, so that whoever finds it finds the whole run."""
+        files = (path for path in self.staging.rglob("*") if path.is_file())
+        return sorted((path.relative_to(self.staging).as_posix() for path in files), key="leaderboard.json".__eq__)
+
+    def _stage_manifest(self, names: Iterable[str]) -> None:
+        (self.staging / _MANIFEST).write_text(json.dumps({"format": FORMAT, "files": sorted(names)}))
 
     def _is_unchanged(self, name: str) -> bool:
         return (self.staging / name).is_file() and filecmp.cmp(self.staging / name, self.path / name, shallow=False)

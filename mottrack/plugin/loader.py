@@ -8,9 +8,11 @@ from typing import Any
 
 from mottrack.data.sequence import Sequence
 from mottrack.digests import digest
+from mottrack.errors import InputError
 from mottrack.plugin.component import Choice
 from mottrack.plugin.detectors import Detector
 from mottrack.plugin.embedders import Embedder
+from mottrack.plugin.named import NamedRegistry
 from mottrack.plugin.registry import Registry, load_registry
 from mottrack.plugin.spec import locate
 
@@ -21,11 +23,13 @@ class Loader:
 
     Attributes:
         folder: What the paths in a SPEC are relative to.
+        names: The file of the user's own names for methods; see `named`.
     """
 
     plugins: tuple[Path, ...] = ()
     folder: Path = field(default_factory=Path.cwd)
     device: str = "auto"
+    names: Path | None = None
     run: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     @property
@@ -38,6 +42,8 @@ class Loader:
     def load(self, choice: Choice, sequence: Sequence) -> Any:
         """The `Detector` or `Embedder` to run on this sequence."""
         kind, supplied, models = choice.component.kind, supplied_to(choice, sequence), _loaded(self)[1]
+        if kind == "embedder" and "detections" in choice.component.entry.needs:
+            raise InputError(f"The {choice.component} reads stored vectors, which only compare and tune can use.")
         known = models.get((kind, choice.spec))
         if known is None or known[0] != digest(supplied):
             model = (Detector if kind == "detector" else Embedder)(choice, self.device, **supplied)
@@ -57,4 +63,4 @@ def supplied_to(choice: Choice, sequence: Sequence) -> dict[str, Any]:
 
 @lru_cache(maxsize=1)
 def _loaded(loader: Loader) -> tuple[Registry, dict[tuple[str, str], tuple[str, Any]]]:
-    return load_registry(loader.plugins), {}
+    return NamedRegistry(loader.plugins, loader.names) if loader.names else load_registry(loader.plugins), {}

@@ -85,8 +85,16 @@ class Registry:
             raise PluginError(f"The {kind} {name!r} is provided by {providers}. Rename or remove one.")
         return found[0]
 
+    def stands_for(self, kind: str, spec: str) -> str | None:
+        """The SPEC behind a name of the user's, or None for a Python object. A SPEC stands for itself."""
+        return spec
+
     def choose(self, kind: str, spec: str, options: Mapping[str, Any] | None = None) -> Choice:
         """Resolve a SPEC. `options` override those in its text."""
+        return self.choose_installed(kind, spec, options)
+
+    def choose_installed(self, kind: str, spec: str, options: Mapping[str, Any] | None = None) -> Choice:
+        """`choose`, without regard to the user's own names."""
         name, given = parse_spec(spec)
         return self.find(kind, name).choose({**given, **(options or {})})
 

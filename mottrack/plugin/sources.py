@@ -2,16 +2,19 @@
 
 import ast
 import inspect
+import json
 import os
 import re
+import subprocess
 import sys
 import sysconfig
 import threading
 from collections.abc import Iterable, Iterator
 from functools import cache, partial
-from importlib.metadata import distributions
+from importlib.metadata import distributions, packages_distributions
 from importlib.util import find_spec, source_from_cache
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from mottrack.data.files import cache_folder
@@ -34,13 +37,59 @@ def source_digest(target: object, with_libraries: bool = True) -> str:
     Its own package and files outside site-packages count by their content, so that an edit to a helper is noticed.
     Installed libraries count by their version, and mottrack does not count.
     """
-    while isinstance(target, partial):
-        target = target.func
-    module = inspect.getmodule(target)
-    if module is None or not module.__file__:
-        return ""
+    files, libraries = _reach(target)
+    versions = {name: _version(name) for name in libraries if with_libraries}
+    return digest(sorted(digest(file.read_bytes()) for file in files), versions) if files else ""
+
+
+def imported_versions(target: object) -> dict[str, str]:
+    """The version of each installed library that the code of `target` imports."""
+    names = sorted(_reach(target)[1])
+    # A module is seldom named unlike its package, as cv2 is, and finding those is slow.
+    packages = _packages() if not _is_ours(target) and not all(map(_version, names)) else {}
+    return library_versions(package for name in names for package in packages.get(name, [name]))
+
+
+def commit_of(target: object) -> str | None:
+    """The git commit of the code of `target`, with ``-dirty`` if tracked files have changed since. None outside git."""
+    if (module := _module_of(target)) is None:
+        return None
+    if _is_installed(file := Path(str(module.__file__))):
+        packages = _packages().get(module.__name__.partition(".")[0], ())
+        origins = (found.read_text("direct_url.json") for name in packages for found in distributions(name=name))
+        return json.loads(next(filter(None, origins), "{}")).get("vcs_info", {}).get("commit_id")
+    git = ["git", "-C", str(file.parent), "--no-optional-locks"]
+    try:
+        subprocess.run([*git, "ls-files", "--error-unmatch", "--", file.name], check=True, capture_output=True)
+        described = [*git, "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+        return subprocess.run(described, check=True, capture_output=True, text=True).stdout.strip()
+    except (OSError, subprocess.CalledProcessError):
+        return None
+
+
+def _unwrapped(target: Any) -> Any:
+    return _unwrapped(target.func) if isinstance(target, partial) else target
+
+
+def _module_of(target: object) -> ModuleType | None:
+    """None where there is no file, as in a notebook."""
+    module = inspect.getmodule(_unwrapped(target))
+    return module if Path(getattr(module, "__file__", None) or "").is_file() else None
+
+
+def _is_ours(target: object) -> bool:
+    return str(getattr(_unwrapped(target), "__module__", "")).partition(".")[0] in _OURS
+
+
+_packages = cache(packages_distributions)
+
+
+def _reach(target: object) -> tuple[set[Path], set[str]]:
+    """The source files that count by their content, and the modules of the libraries that count by their version."""
+    if (module := _module_of(target)) is None:
+        return set(), set()
     own = module.__name__.partition(".")[0]
-    files, libraries = {Path(module.__file__)}, set()
+    files, libraries = {Path(str(module.__file__))}, set()
     unread, locate, modules_at = list(files), cache(_locate), cache(_modules_at)
     while unread:
         file = unread.pop()
@@ -55,16 +104,13 @@ def source_digest(target: object, with_libraries: bool = True) -> str:
             found = modules_at(root, *rest)
             unread += found - files
             files |= found
-    versions = {name: _version(name) for name in libraries if with_libraries}
-    return digest(sorted(digest(file.read_bytes()) for file in files), versions)
+    return files, libraries
 
 
 def outside_digest(target: Any) -> str:
     """The name and the source of a class or function from outside mottrack. Empty for mottrack's own."""
-    while isinstance(target, partial):
-        target = target.func
-    is_ours = str(getattr(target, "__module__", "")).partition(".")[0] in _OURS
-    return "" if is_ours else digest(getattr(target, "__qualname__", ""), source_digest(target))
+    name = getattr(_unwrapped(target), "__qualname__", "")
+    return "" if _is_ours(target) else digest(name, source_digest(target))
 
 
 @cache

@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -29,15 +30,39 @@ def parse_spec(spec: str) -> tuple[str, dict[str, str]]:
 
 def format_spec(name: str, options: Mapping[str, Any]) -> str:
     """The inverse of `parse_spec`."""
-    items = (
+    return f"{name}:{format_options(options)}" if options else name
+
+
+def format_options(options: Mapping[str, Any]) -> str:
+    return ",".join(
         f"{key}={str(value).lower() if value is None or isinstance(value, bool) else value}"
         for key, value in options.items()
     )
-    return f"{name}:{','.join(items)}" if options else name
+
+
+def expand_sweeps(spec: str, is_sum: bool, folder: Path) -> Iterator[tuple[str, dict[str, str]]]:
+    """Each SPEC that ``name:key=1|2|3`` stands for, with the values that were chosen for it.
+
+    Args:
+        is_sum: A plus before a name starts another component, as in costs and chains of posts.
+        folder: A value that names a file there is no sweep, whatever the file is called.
+    """
+    ends = _SEPARATOR.pattern + (r"|(?<![\d.][eE])\+(?=\s*(?:[\d.]+\s*\*\s*)?[A-Za-z_])" if is_sum else "")
+    options = re.finditer(rf"([A-Za-z_][\w-]*)\s*=(.*?)(?={ends}|$)", spec, re.DOTALL)
+    swept = [one for one in options if "|" in one[2] and not os.path.exists(folder / one[2])]  # noqa: PTH110
+    for values in product(*([value.strip() for value in one[2].split("|")] for one in swept)):
+        text, chosen = spec, {}
+        for one, value in reversed(list(zip(swept, values, strict=True))):
+            text = text[: one.start(2)] + value + text[one.end(2) :]
+        for one, value in zip(swept, values, strict=True):
+            chosen[one[1] + "'" * (one[1] in chosen)] = value  # two terms may have an option of one name
+        yield text, chosen
 
 
 def locate(spec: str, folder: Path) -> str:
     """The SPEC with full paths for the files in `folder` that it names, so that it means the same in any process."""
+    if not re.match(r"[^:]*:\s*[A-Za-z_][\w-]*\s*=", spec):  # it has no options, or is a name of the user's
+        return spec
     name, options = parse_spec(spec)
     for key, value in options.items():
         names_a_file = key == "path" or {".", "/", os.sep} & set(value)

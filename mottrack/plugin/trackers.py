@@ -26,12 +26,14 @@ _WEIGHTED = re.compile(rf"\s*(?:({_NUMBER})\s*\*)?(.*)", re.DOTALL)
 
 def resolve_cost(spec: str, registry: Registry | None = None) -> list[tuple[float, Choice]]:
     """The weighted terms of a cost such as ``0.7*iou+0.3*cosine:limit=0.4``."""
-    terms = []
-    for term in _PLUS.split(spec):
+    registry, terms = registry or load_registry(), []
+    if (meaning := registry.stands_for("cost", spec)) is None:
+        return [(1.0, registry.choose("cost", spec))]
+    for term in _PLUS.split(meaning):
         weight, name = _WEIGHTED.fullmatch(term).groups("1")  # type: ignore[union-attr]
         if weight.count(".") > 1 or weight == "." or not 0 < float(weight) < math.inf:
             raise InputError(f"{spec!r}: the weight {weight} is not a positive number.")
-        terms.append((float(weight), (registry or load_registry()).choose("cost", name)))
+        terms.append((float(weight), registry.choose_installed("cost", name)))
     return terms
 
 

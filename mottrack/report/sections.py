@@ -100,6 +100,8 @@ def _split(rows: list[Row]) -> dict[Group, list[Section]]:
     rankings = defaultdict(list)
     for row in rows:
         rankings[row.ranking].append(row)
+    for ranking in rankings.values():  # a sweep's rows come in its order
+        ranking.sort(key=lambda row: (not row.is_scored, bool(row.control), -(row.HOTA or row.estimate or 0)))
     tables: dict[Group, dict[str, list[list[Row]]]] = defaultdict(lambda: defaultdict(list))
     for ranking in sorted(rankings.values(), key=lambda ranking: (not ranking[0].is_scored, ranking[0].offline)):
         tables[table_of(ranking[0])._replace(class_name=None)][ranking[0].class_name or ""].append(ranking)

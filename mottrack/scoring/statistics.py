@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import replace
 from typing import NamedTuple
 
-from mottrack.records import CLASS_AVERAGED, COMBINED, CONTROL_PREFIX, Group, Interval, Row
+from mottrack.records import CLASS_AVERAGED, COMBINED, CONTROL_PREFIX, Group, Interval, Method, Paired, Row
 from mottrack.scoring.resampling import Jackknife, jackknife
 
 MIN_HEADROOM = 0.1  # HOTA points; a share of less would be rounding
@@ -25,13 +25,13 @@ class Difference(NamedTuple):
         return not (self.interval[1] if self.interval else self.value) < -1e-9
 
 
-def rank_rows(rows: list[Row]) -> list[Row]:
+def rank_rows(rows: list[Row], baseline: Method | None = None) -> list[Row]:
     """Add ranks and intervals to `rows`, and return them sorted by ranking and HOTA.
 
     Rows that are ranked together get the same number in ``ranking``. A row's own intervals, and its comparisons with
-    its controls, depend on no other row.
+    its controls, depend on no other row. The rows of a sweep stay together, in its order.
     """
-    ordered, classes = [], defaultdict(list)
+    ordered, classes, spread_of = [], defaultdict(list), {}
     for row in sorted(rows, key=lambda row: str(row.class_name)):
         if row.is_scored and row.class_name not in COMBINED and (row.TP != 0 or row.FN):
             classes[row.tracks].append(row)
@@ -44,8 +44,60 @@ def rank_rows(rows: list[Row]) -> list[Row]:
         scored = sorted((row for row in members if row.is_scored), key=lambda row: (bool(row.control), -row["HOTA"]))
         spreads = [jackknife(classes[row.tracks] if row.class_name == CLASS_AVERAGED else [row]) for row in scored]
         _Ranking(scored, spreads).annotate()
-        ordered += _mark_copies(scored + [row for row in members if not row.is_scored])
+        spread_of.update(zip(map(id, scored), spreads, strict=True))
+        ordered += _sweeps_in_order(_mark_copies(scored + [row for row in members if not row.is_scored]))
+    tables = defaultdict(list)
+    for row in (row for row in ordered if row.is_scored):
+        tables[row.data, row.condition, row.class_name, row.rules].append(_Scored(row, spread_of[id(row)]))
+    for table in tables.values():
+        _compare_detectors(table)
+        if baseline:
+            _compare_with_baseline(table, baseline)
     return ordered
+
+
+class _Scored(NamedTuple):
+    row: Row
+    spread: Jackknife | None
+
+    def minus(self, other: "_Scored", rivals: int = 2) -> Difference:
+        difference = self.row["HOTA"] - other.row["HOTA"]
+        margin = self.spread.paired_margin(other.spread, rivals) if self.spread and other.spread else None
+        return Difference(difference, None if margin is None else [difference - margin, difference + margin])
+
+
+def _compare_with_baseline(table: list[_Scored], baseline: Method) -> None:
+    """Each row is measured from the baseline on its own detections, where there is one."""
+    candidates = [one for one in table if one.row.method == baseline]
+    for one in table:
+        if base := max(candidates, key=lambda base: base.row.detections == one.row.detections, default=None):
+            one.row.baseline = base.row.id
+            one.row.baseline_difference, one.row.baseline_difference_interval = one.minus(base)
+
+
+def _compare_detectors(table: list[_Scored]) -> None:
+    by_method = defaultdict(list)
+    for one in (one for one in table if one.row.detector):
+        by_method[one.row.method, bool(one.row.tuned)].append(one)
+    for alike in (alike for alike in by_method.values() if len(alike) > 1):
+        for one in alike:
+            pairs = {str(other.row.detector): one.minus(other) for other in alike if other is not one}
+            one.row.detector_differences = {
+                name: Paired(difference=value, interval=interval) for name, (value, interval) in pairs.items()
+            }
+
+
+def _sweeps_in_order(rows: list[Row]) -> list[Row]:
+    """Each curve stands where its best row would."""
+    first: dict[object, int] = {}
+
+    def place(index: int, row: Row) -> tuple[int, int]:
+        if not row.sweep or row.sweep["kind"] == "detector":
+            return index, 0
+        swept = "public_filter" if row.sweep["kind"] == "filter" else row.sweep["kind"]
+        return first.setdefault(replace(row.method, **{swept: row.sweep["spec"]}), index), row.order or 0
+
+    return [row for _, row in sorted(enumerate(rows), key=lambda item: place(*item))]
 
 
 def lacks_units(row: Row) -> bool:
@@ -106,10 +158,9 @@ class _Ranking:
             indices = [index for index in indices if found[index].is_tie]
 
     def _difference(self, index: int, other: int, rivals: int = 2) -> Difference:
-        difference = self.rows[index]["HOTA"] - self.rows[other]["HOTA"]
-        spread, other_spread = self.spreads[index], self.spreads[other]
-        margin = spread.paired_margin(other_spread, rivals) if spread and other_spread else None
-        return Difference(difference, None if margin is None else [difference - margin, difference + margin])
+        return _Scored(self.rows[index], self.spreads[index]).minus(
+            _Scored(self.rows[other], self.spreads[other]), rivals
+        )
 
     def _share_ranks(self, waiting: list[int]) -> None:
         """The best row and all that cannot be told from it share a rank; then likewise for the rest."""

@@ -7,15 +7,21 @@ from typing import Annotated
 
 import numpy as np
 
+from mottrack.api import (
+    InputError,
+    NamedClasses,
+    is_scalabel,
+    list_folder,
+    load_json,
+    parse_scalabel,
+    scalabel_frames,
+    truth_labels,
+    truth_table,
+)
 from mottrack.data.boxes import BoxTable
-from mottrack.data.classes import NamedClasses, truth_labels
-from mottrack.data.files import list_folder
-from mottrack.data.json_formats import is_scalabel, load_json, parse_scalabel, scalabel_frames
 from mottrack.data.pictures import find_pictures
-from mottrack.data.reading import truth_table
 from mottrack.data.rules import Rules
 from mottrack.data.sequence import Sequence
-from mottrack.errors import InputError
 
 CLASSES = NamedClasses(enumerate((
     "pedestrian", "rider", "other person", "car", "bus", "truck", "train", "trailer", "other vehicle", "motorcycle",

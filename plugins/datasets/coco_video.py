@@ -8,13 +8,20 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from mottrack.data.files import list_folder
-from mottrack.data.json_formats import check_images, expecting, first_of, load_json, on_frames, parse_coco
+from mottrack.api import (
+    InputError,
+    check_images,
+    expecting,
+    first_of,
+    list_folder,
+    load_json,
+    on_frames,
+    parse_coco,
+    truth_table,
+)
 from mottrack.data.pictures import PictureFolder, check_size
-from mottrack.data.reading import truth_table
 from mottrack.data.rules import Rules
 from mottrack.data.sequence import DEFAULT_FPS, Sequence
-from mottrack.errors import InputError
 
 Record = dict[str, Any]
 COCO_VIDEO = Rules(

@@ -7,10 +7,9 @@ from typing import Annotated
 
 import xxhash
 
-from mottrack.data.files import digest_files
+from mottrack.api import InputError, digest_files
 from mottrack.data.pictures import Picture, Pictures
 from mottrack.data.sequence import Sequence
-from mottrack.errors import InputError
 from mottrack_plugins.datasets.demo_scene import CLASS_NAMES, FPS, SIZE, Scene
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from mottrack.data.opencv import load_cv2
+from mottrack.api import load_cv2
 from mottrack.data.pictures import Picture
 from mottrack_plugins.datasets.demo_scene import CAR, SIZE, WORLD, Scene
 

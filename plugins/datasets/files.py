@@ -6,14 +6,9 @@ from typing import Annotated
 
 import numpy as np
 
-from mottrack.data.cvat import is_cvat, parse_cvat
-from mottrack.data.files import list_folder, list_names
-from mottrack.data.locating import CVAT_FILE
+from mottrack.api import CVAT_FILE, InputError, TextTable, is_cvat, list_folder, list_names, parse_cvat, parse_text
 from mottrack.data.pictures import VIDEO_SUFFIXES, PictureFolder, find_pictures, is_picture, open_pictures
 from mottrack.data.sequence import Sequence
-from mottrack.data.text_formats import parse_text
-from mottrack.data.text_table import TextTable
-from mottrack.errors import InputError
 from mottrack_plugins.datasets.mot import FirstFrame, Found, Length, ProtocolOption, build_sequences, unread_labels
 
 

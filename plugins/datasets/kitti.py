@@ -9,15 +9,20 @@ from typing import Any
 
 import numpy as np
 
+from mottrack.api import (
+    InputError,
+    NamedClasses,
+    list_folder,
+    list_names,
+    parse_text,
+    read_text,
+    text_format,
+    truth_table,
+)
 from mottrack.data.boxes import BoxTable
-from mottrack.data.classes import NamedClasses
-from mottrack.data.files import list_folder, list_names, read_text
 from mottrack.data.pictures import find_pictures
-from mottrack.data.reading import truth_table
 from mottrack.data.rules import Rules
 from mottrack.data.sequence import Sequence
-from mottrack.data.text_formats import parse_text, text_format
-from mottrack.errors import InputError
 from mottrack_plugins.datasets.files import label_files
 from mottrack_plugins.datasets.mot import Length
 

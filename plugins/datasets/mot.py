@@ -12,17 +12,25 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 
+from mottrack.api import (
+    InputError,
+    ParsedFile,
+    check_size,
+    distinct_classes,
+    list_folder,
+    name_classes,
+    name_numbers,
+    parse_text,
+    read_class_names,
+    read_detections,
+    read_text,
+    truth_labels,
+    truth_table,
+)
 from mottrack.data.boxes import BoxTable
-from mottrack.data.classes import distinct_classes, name_classes, truth_labels
-from mottrack.data.files import list_folder, read_text
-from mottrack.data.limits import check_size
-from mottrack.data.parsed import ParsedFile
 from mottrack.data.pictures import VIDEO_SUFFIXES, PictureFolder, Pictures, find_pictures, open_pictures
-from mottrack.data.reading import read_detections, truth_table
 from mottrack.data.rules import CLASSLESS, PLAIN, Rules
 from mottrack.data.sequence import ANY_OBJECT, DEFAULT_FPS, Sequence, regular_step
-from mottrack.data.text_formats import name_numbers, parse_text, read_class_names
-from mottrack.errors import InputError
 
 Protocol = Literal["auto", "plain", "classless", "mot15", "mot16", "mot17", "mot20", "dancetrack", "sportsmot"]
 ProtocolOption = Annotated[Protocol, "The scoring rules. By default they follow from the names and the labels."]

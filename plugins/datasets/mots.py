@@ -7,13 +7,10 @@ from typing import Annotated, Any
 
 import numpy as np
 
+from mottrack.api import check_no_overlaps, list_folder, parse_text, require_masks, text_format, truth_table
 from mottrack.data.boxes import BoxTable
-from mottrack.data.files import list_folder
-from mottrack.data.masks import require_masks
-from mottrack.data.reading import check_no_overlaps, truth_table
 from mottrack.data.rules import Rules
 from mottrack.data.sequence import Sequence
-from mottrack.data.text_formats import parse_text, text_format
 from mottrack_plugins.datasets.files import label_files
 from mottrack_plugins.datasets.kitti import kitti_sequences, read_seqmaps
 from mottrack_plugins.datasets.mot import Length, build_sequences, find_parts, sequence_folders

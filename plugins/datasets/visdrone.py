@@ -5,12 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
+from mottrack.api import list_folder, list_names, parse_text, truth_table
 from mottrack.data.boxes import BoxTable
-from mottrack.data.files import list_folder, list_names
-from mottrack.data.reading import truth_table
 from mottrack.data.rules import Rules
 from mottrack.data.sequence import DEFAULT_FPS, Sequence
-from mottrack.data.text_formats import parse_text
 from mottrack_plugins.datasets.kitti import kitti_sequences
 from mottrack_plugins.datasets.mot import Length
 

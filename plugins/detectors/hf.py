@@ -6,9 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from mottrack import Detections, Frame, Weights
-from mottrack.api import LOWEST_SCORE
-from mottrack.devices import full_precision, resolve_device
-from mottrack.errors import InputError
+from mottrack.api import LOWEST_SCORE, InputError, full_precision, resolve_device
 from mottrack_plugins.detectors.network import BatchSize, Half, frames_per_pass, speed_up_backbone
 from mottrack_plugins.embedders.checkpoints import disable_hub_telemetry, hub_file
 

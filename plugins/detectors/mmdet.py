@@ -4,8 +4,7 @@ import os
 from pathlib import Path
 from typing import Annotated, Any
 
-from mottrack.devices import resolve_device
-from mottrack.errors import InputError
+from mottrack.api import InputError, resolve_device
 from mottrack_plugins.detectors.mmdet_files import find_config, find_weights
 from mottrack_plugins.detectors.network import BatchSize, Half, frames_per_pass
 

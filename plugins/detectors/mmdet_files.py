@@ -11,9 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from mottrack import Weights
-from mottrack.data.files import cache_folder
-from mottrack.errors import InputError
-from mottrack.extras import require
+from mottrack.api import InputError, cache_folder, require
 from mottrack_plugins.embedders.checkpoints import hub_file, local_file, read_checkpoint
 
 log = logging.getLogger(__name__)

@@ -10,9 +10,7 @@ import numpy as np
 import torch
 
 from mottrack import Detections, Frame
-from mottrack.api import LOWEST_SCORE
-from mottrack.devices import full_precision
-from mottrack.errors import InputError
+from mottrack.api import LOWEST_SCORE, InputError, full_precision
 from mottrack_plugins.detectors.mmdet_files import find_config, find_weights, package_folder, read_mmdet_checkpoint
 from mottrack_plugins.detectors.mmdet_ops import supply_ops
 from mottrack_plugins.detectors.network import speed_up_backbone

@@ -10,7 +10,7 @@ from typing import Any
 from torch import Tensor
 from torchvision import ops
 
-from mottrack.errors import PluginError
+from mottrack.api import PluginError
 
 
 @cache

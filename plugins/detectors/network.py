@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from mottrack.devices import full_precision, half_precision
+from mottrack.api import full_precision, half_precision
 
 Half = Annotated[bool, "Run the backbone in float16 on CUDA."]
 BatchSize = Annotated[int | None, "Frames per pass. By default 1 on a CPU, where more gain nothing, and 8 on a GPU."]

@@ -7,9 +7,8 @@ from typing import Annotated
 import numpy as np
 
 from mottrack import Detections, Frame
+from mottrack.api import InputError, with_boxes
 from mottrack.data.boxes import BoxTable
-from mottrack.data.masks import with_boxes
-from mottrack.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ import torch
 from numpy.typing import NDArray
 from torchvision.ops import batched_nms, box_iou
 
-from mottrack.api import NO_DETECTIONS, Detections, Frame
-from mottrack.devices import full_precision
+from mottrack import Detections, Frame
+from mottrack.api import NO_DETECTIONS, full_precision
 from mottrack_plugins.detectors.mmdet_model import MmdetDetector
 
 

@@ -29,6 +29,19 @@ def mottrack_embedders() -> Iterator[Entry]:
         trained_on="nothing",
         needs=("pictures",),
     )
+    yield Entry(
+        "files",
+        f"{__name__}.stored:Files",
+        "Vectors from NAME.npy, a row for each detection; needs no pictures",
+        needs=("detections",),
+    )
+    yield Entry(
+        "module",
+        f"{__name__}.network:module_embedder",
+        "A torch module of your own, passed to compare from Python",
+        needs=("pictures",),
+        extra="torch",
+    )
     yield _network(
         "osnet",
         "reid:osnet",

@@ -12,8 +12,7 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 
 from mottrack import Weights
-from mottrack.data.files import write_atomically
-from mottrack.errors import InputError
+from mottrack.api import InputError, write_atomically
 
 if TYPE_CHECKING:
     from torch import Tensor, nn

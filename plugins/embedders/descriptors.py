@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from mottrack import Weights
-from mottrack.extras import require
+from mottrack.api import require
 from mottrack_plugins.embedders.checkpoints import file_weights, hub_file, load_strictly, local_file, read_state
 from mottrack_plugins.embedders.network import Encoder, Half, network_embedder
 from mottrack_plugins.odesa.embedder import chosen_weights, odesa

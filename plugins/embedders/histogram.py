@@ -5,7 +5,7 @@ from typing import Annotated
 import numpy as np
 from numpy.typing import NDArray
 
-from mottrack.errors import InputError
+from mottrack.api import InputError
 
 _MAX_LENGTH = 2**15
 

@@ -8,11 +8,11 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 
-from mottrack.api import label_fingerprints, open_data
+from mottrack import open_data
+from mottrack.api import InputError, label_fingerprints
 from mottrack.data.boxes import BoxTable
 from mottrack.data.pictures import Pictures
 from mottrack.data.sequence import Sequence
-from mottrack.errors import InputError
 
 log = logging.getLogger(__name__)
 

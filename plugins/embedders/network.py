@@ -9,12 +9,18 @@ from typing import Annotated, Any, Protocol
 import numpy as np
 from filelock import FileLock
 
-from mottrack.api import digest, source_digest
-from mottrack.data.files import cache_folder, digest_files, write_atomically
-from mottrack.devices import resolve_device
-from mottrack.extras import require
+from mottrack.api import (
+    InputError,
+    cache_folder,
+    digest,
+    digest_files,
+    require,
+    resolve_device,
+    source_digest,
+    write_atomically,
+)
 from mottrack_plugins.embedders.onnx_encoder import OnnxEncoder
-from mottrack_plugins.embedders.pixel_scale import UNIT, PixelScale
+from mottrack_plugins.embedders.pixel_scale import IMAGENET, UNIT, PixelScale
 
 log = logging.getLogger(__name__)
 
@@ -67,6 +73,14 @@ def network_embedder(
         if file := _exported(key, network, input_size, scale):
             return OnnxEncoder(file, input_size, scale)
     return _in_torch(network(), input_size, scale, device, half)
+
+
+def module_embedder(module: Any, device: str = "auto") -> Encoder:
+    """A torch module as it is. Without ``input_size`` and ``pixel_scale`` of its own it gets what re-id networks do."""
+    if not callable(module):
+        raise InputError('The embedder "module" is for Python: pass embedders={"mine": network} to mottrack.compare.')
+    size, scale = getattr(module, "input_size", (256, 128)), getattr(module, "pixel_scale", IMAGENET)
+    return _in_torch(module, size, scale, resolve_device(device), half=True)
 
 
 def _in_torch(network: Any, size: tuple[int, int], scale: PixelScale, device: str = "cpu", half: bool = False) -> Any:

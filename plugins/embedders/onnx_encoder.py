@@ -10,8 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mottrack import Weights
-from mottrack.devices import cpu_threads
-from mottrack.errors import InputError
+from mottrack.api import InputError, cpu_threads
 from mottrack_plugins.embedders.checkpoints import file_weights, local_file
 from mottrack_plugins.embedders.pixel_scale import IMAGENET, UNIT, PixelScale
 

@@ -7,14 +7,9 @@ from typing import Annotated, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mottrack.api import digest
+from mottrack.api import InputError, cut_crops, digest, digest_files, format_spec, resolve_device, upload
 from mottrack.data.boxes import BoxTable
-from mottrack.data.crops import cut_crops
-from mottrack.data.files import digest_files
 from mottrack.data.pictures import Pictures
-from mottrack.devices import resolve_device, upload
-from mottrack.errors import InputError
-from mottrack.plugin.spec import format_spec
 from mottrack_plugins.embedders import reid
 from mottrack_plugins.embedders.checkpoints import save_weights
 from mottrack_plugins.embedders.labelled import Patterns, Source, Split, check_out, open_source

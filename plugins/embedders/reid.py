@@ -7,7 +7,7 @@ from types import ModuleType
 from typing import Annotated, Any, Literal
 
 from mottrack import Weights
-from mottrack.errors import InputError
+from mottrack.api import InputError
 from mottrack_plugins.embedders.checkpoints import (
     file_weights,
     hub_file,

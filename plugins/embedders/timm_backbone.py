@@ -9,10 +9,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from mottrack import Weights
-from mottrack.api import digest
-from mottrack.data.files import cache_folder, write_atomically
-from mottrack.devices import resolve_device
-from mottrack.errors import InputError
+from mottrack.api import InputError, cache_folder, digest, resolve_device, write_atomically
 from mottrack_plugins.embedders.checkpoints import (
     disable_hub_telemetry,
     file_weights,

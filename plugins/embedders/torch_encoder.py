@@ -8,7 +8,7 @@ from unittest.mock import patch
 import torch
 from torch import nn
 
-from mottrack.devices import full_precision, half_precision, upload
+from mottrack.api import full_precision, half_precision, upload
 from mottrack_plugins.embedders.pixel_scale import UNIT, PixelScale
 
 

@@ -39,7 +39,7 @@ def link(
 
     The cost of a link is a negative log-likelihood, and the links are the best one-to-one choice.
     """
-    from mottrack.data.assignment import best_pairs
+    from mottrack.api import best_pairs
 
     paths = Paths(tracks)
     last = paths.first + paths.sizes - 1

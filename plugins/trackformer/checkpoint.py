@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mottrack import Weights
-from mottrack.api import match_class
+from mottrack.api import InputError, match_class
 from mottrack.data.sequence import ANY_OBJECT
-from mottrack.errors import InputError
 from mottrack_plugins.embedders.checkpoints import (
     disable_hub_telemetry,
     load_strictly,

@@ -11,10 +11,9 @@ from PIL import Image
 from torch import Tensor
 from torchvision.ops import box_convert
 
+from mottrack.api import progress_bars, upload
 from mottrack.data.boxes import BoxTable
 from mottrack.data.pictures import Picture, Pictures
-from mottrack.devices import upload
-from mottrack.progress import progress_bars
 from mottrack_plugins.trackformer.features import FrozenEncoder
 from mottrack_plugins.trackformer.network import Features, TrackingNetwork
 from mottrack_plugins.trackformer.plan import Settings

@@ -5,9 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from mottrack import Range
-from mottrack.devices import resolve_device
-from mottrack.engine.protocol import BirthFilter
-from mottrack.errors import InputError
+from mottrack.api import BirthFilter, InputError, resolve_device
 from mottrack_plugins.trackformer.checkpoint import read_header
 
 if TYPE_CHECKING:

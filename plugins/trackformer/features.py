@@ -13,10 +13,8 @@ from safetensors.torch import load_file, save_file
 from torch import nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
-from mottrack.data.files import cache_folder, write_atomically
+from mottrack.api import InputError, cache_folder, upload, write_atomically
 from mottrack.data.pictures import Picture
-from mottrack.devices import upload
-from mottrack.errors import InputError
 from mottrack_plugins.trackformer.network import Features, TrackingNetwork
 
 _VERSION = 1  # raise it when `TrackingNetwork.encode` changes

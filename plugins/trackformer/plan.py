@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from mottrack.api import InputError, read_text
 from mottrack.data.boxes import BoxTable
-from mottrack.data.files import read_text
 from mottrack.data.pictures import PictureFolder
-from mottrack.errors import InputError
 from mottrack_plugins.embedders.labelled import Source
 
 

@@ -13,10 +13,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torchvision.ops import batched_nms, box_convert
 
-from mottrack.api import LOWEST_SCORE, Detections, Frame
+from mottrack import Detections, Frame, Tracked
+from mottrack.api import LOWEST_SCORE, BirthFilter, InputError
 from mottrack.data.pictures import Picture
-from mottrack.engine.protocol import BirthFilter, Tracked
-from mottrack.errors import InputError
 from mottrack_plugins.trackformer.checkpoint import find_class, load_network
 from mottrack_plugins.trackformer.features import FrozenEncoder
 from mottrack_plugins.trackformer.network import Features, Queries

@@ -5,9 +5,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from mottrack.devices import resolve_device
-from mottrack.errors import InputError
-from mottrack.plugin.spec import format_spec
+from mottrack.api import InputError, format_spec, resolve_device
 from mottrack_plugins.embedders.labelled import Patterns, Source, Split, check_out, open_source
 from mottrack_plugins.trackformer.checkpoint import read_header, save_network, start_network
 from mottrack_plugins.trackformer.plan import PRESETS, Settings, from_stills

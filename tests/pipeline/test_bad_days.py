@@ -143,7 +143,7 @@ def test_tracks_survive_a_failure_of_scoring(tmp_path, fault):
 
 
 def test_tracks_survive_a_failure_of_the_report(tmp_path, monkeypatch):
-    monkeypatch.setattr("mottrack.pipeline.compare.rank_rows", lambda rows: 1 / 0)
+    monkeypatch.setattr("mottrack.pipeline.compare.rank_rows", lambda *_: 1 / 0)
     with pytest.raises(MottrackError, match="tracks are in"):
         mottrack.compare(DATA, trackers="sort", jobs=0, out=tmp_path)
     assert (tmp_path / "tracks/sort/demo-1.txt").stat().st_size

@@ -99,7 +99,7 @@ def test_a_run_is_repeated_from_its_record_in_another_directory(tmp_path, monkey
         ({"embeder": "colour"}, "Did you mean 'embedders'"),
         ({"strides": [1, 0]}, "from 1"),
         ({"device": "gpu"}, "no device"),
-        ({"detections": "somewhere"}, "not both"),
+        ({"detections": "somewhere"}, "somewhere"),
     ],
 )
 def test_every_option_is_checked_before_any_work(options, message, calls, tmp_path):

@@ -6,7 +6,8 @@ import pytest
 
 from mottrack.cli.compare import command
 from mottrack.errors import InputError
-from mottrack.pipeline.experiment import Experiment, default_folder, make_experiment
+from mottrack.pipeline.experiment import Experiment
+from mottrack.pipeline.study import Part, default_folder, make_study, to_toml
 from mottrack.plugin.spec import locate
 
 TEXT = """\
@@ -22,6 +23,11 @@ controls = false
 """
 
 
+def make_experiment(data, **options):
+    (part,) = make_study(data, **options)
+    return part.experiment
+
+
 @pytest.fixture
 def file(tmp_path):
     (tmp_path / "clips").mkdir()
@@ -31,7 +37,9 @@ def file(tmp_path):
 
 
 def test_a_file_can_hold_every_flag():
-    assert {parameter.name for parameter in command.params} == {item.name for item in fields(Experiment)} - {
+    assert {parameter.name for parameter in command.params} - {"as_json"} == {
+        item.name for item in fields(Experiment)
+    } - {
         "folder",
         "file",
     }
@@ -40,8 +48,8 @@ def test_a_file_can_hold_every_flag():
 def test_paths_start_from_the_file_and_flags_override_it(file):
     experiment = make_experiment(file, **{"strides": [2]})
     assert (experiment.data, experiment.detections) == (str(file.parent / "clips"), file.parent.parent / "boxes")
-    assert (experiment.trackers, experiment.strides, experiment.controls) == (("sort",), (2,), False)
-    assert locate(experiment.embedders[0], experiment.folder) == f"osnet:weights={file.parent / 'w.pth'}"
+    assert (tuple(experiment.trackers), experiment.strides, experiment.controls) == (("sort",), (2,), False)
+    assert locate(experiment.embedders.only, experiment.folder) == f"osnet:weights={file.parent / 'w.pth'}"
     assert locate("timm:model=clips,size=0.5", experiment.folder) == "timm:model=clips,size=0.5"
     assert make_experiment(file, **{"detector": "oracle"}).detections is None
 
@@ -49,7 +57,7 @@ def test_paths_start_from_the_file_and_flags_override_it(file):
 def test_what_is_written_reads_back_the_same(file, tmp_path_factory):
     experiment = make_experiment(file, **{"sequences": ['a "b"\\*', "é"], "plugins": "p.py", "fps": 7})
     copy = tmp_path_factory.mktemp("elsewhere") / "repeat.toml"
-    copy.write_text(experiment.to_toml(), "utf-8")
+    copy.write_text(to_toml([Part(experiment, dataset="clips")]), "utf-8")
     assert make_experiment(copy) == replace(experiment, file=copy)
 
 
@@ -94,7 +102,7 @@ def test_any_damage_gives_an_experiment_or_an_input_error(file):
 def test_repeats_of_different_runs_go_to_different_folders(tmp_path):
     (tmp_path / "first").mkdir()
     (tmp_path / "first/repeat.toml").touch()
-    assert default_folder(str(tmp_path / "first/repeat.toml")).name == "first-repeat"
+    assert default_folder([str(tmp_path / "first/repeat.toml")]).name == "first-repeat"
 
 
 def test_a_bare_path_in_a_layout_s_spec_is_recorded_in_full(file, monkeypatch):

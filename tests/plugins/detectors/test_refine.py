@@ -11,7 +11,7 @@ pytest.importorskip("mmengine")
 
 import mottrack
 from mottrack.errors import InputError
-from mottrack.pipeline.experiment import make_experiment
+from mottrack.pipeline.study import make_study
 from mottrack.plugin.datasets import open_data
 from mottrack.plugin.detectors import Detections, Frame
 from mottrack.plugin.registry import load_registry
@@ -112,8 +112,8 @@ def test_a_threshold_out_of_range_is_refused():
 
 @pytest.mark.parametrize("name", ["cvpr19", "kitti"])
 def test_the_experiment_files_name_real_components_and_options(name):
-    experiment = make_experiment(BENCHMARKS / "experiments" / f"odesa-{name}.toml")
+    experiment = make_study(BENCHMARKS / "experiments" / f"odesa-{name}.toml")[0].experiment
     registry = load_registry()
-    assert registry.choose("tracker", experiment.trackers[0]).options["preset"] == name
-    assert registry.choose("detector", experiment.detector).options["config"].startswith("odesa-")
-    assert registry.choose("embedder", experiment.embedders[0]).spec == "odesa"
+    assert registry.choose("tracker", experiment.trackers.only).options["preset"] == name
+    assert registry.choose("detector", experiment.detector.only).options["config"].startswith("odesa-")
+    assert registry.choose("embedder", experiment.embedders.only).spec == "odesa"
