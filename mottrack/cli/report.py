@@ -13,8 +13,8 @@ from mottrack.cli.options import class_map_option, labelled_frames_option, plugi
 @click.option(
     "--out",
     type=click.Path(path_type=Path),
-    metavar="FOLDER|FILE.html",
-    help="Where to write.  [default: a single run's own folder, else runs/report]",
+    metavar="FOLDER|FILE",
+    help="A folder, or one .html, .tex or .md file.  [default: a single run's own folder, else runs/report]",
 )
 @click.option("--data", metavar="DATA", help="The data to score outside results on.  [default: the first run's]")
 @sequences_option
@@ -24,6 +24,12 @@ from mottrack.cli.options import class_map_option, labelled_frames_option, plugi
 @shift_option
 @class_map_option
 @click.option("--same-detections", is_flag=True, help="Outside results used the run's detections: rank them together.")
+@click.option(
+    "--columns", default="", metavar="NAME,...", help="Of the LaTeX and Markdown tables, like HOTA,IDF1,IDSW."
+)
+@click.option("--row", "rows", multiple=True, metavar="ROW", help="Show only these in those tables, in this order.")
+@click.option("--name", "names", multiple=True, nargs=2, metavar="ROW NAME", help="What those tables call a row.")
+@click.option("--intervals", is_flag=True, help="Give 95% margins in those tables.")
 @click.option("--figures", multiple=True, type=click.Choice(["svg", "pdf", "png"]), help="Also save each chart.")
 @click.option("--video", nargs=2, metavar="ID ID", help="Also make a video of two rows, named as in tracks/.")
 @click.option("--video-sequence", metavar="NAME", help="Its sequence.  [default: where the two differ most]")
@@ -32,6 +38,10 @@ from mottrack.cli.options import class_map_option, labelled_frames_option, plugi
 def command(
     runs: tuple[Path, ...],
     out: Path | None,
+    columns: str,
+    rows: tuple[str, ...],
+    names: tuple[tuple[str, str], ...],
+    intervals: bool,
     figures: tuple[str, ...],
     video: tuple[str, str] | None,
     video_sequence: str | None,
@@ -46,6 +56,7 @@ def command(
     from mottrack.pipeline.report import write_report
 
     board = merge_runs(runs, **options)
+    board.set_layout(columns, rows, dict(names), intervals)
     board.run["command"] = shlex.join(["mottrack", *sys.argv[1:]])
     written = write_report(board, runs, out, figures, video, video_sequence, options["gallery"])
     board.print()

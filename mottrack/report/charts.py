@@ -1,5 +1,6 @@
 """What each chart shows. The page draws it with Plotly or as a table, and `figures` with Matplotlib."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, fields, replace
@@ -7,7 +8,7 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from mottrack.records import Condition, Row
-from mottrack.report.rows import CONTROLS
+from mottrack.report.rows import CONTROLS, printable
 from mottrack.report.sections import Contents, Section
 
 # Okabe and Ito's colours, less the yellow and black that vanish on one of the two backgrounds.
@@ -42,7 +43,7 @@ class Series:
 
 @dataclass(frozen=True)
 class Plot:
-    """Points, or with `axis` curves through the levels of that field of the condition."""
+    """Points, or with `axis` curves through the levels of that field of the condition, or of that option."""
 
     name: str
     title: str
@@ -54,6 +55,7 @@ class Plot:
     log: bool = False
     axis: str | None = None
     ticks: list[float] | None = None
+    tick_labels: list[str] | None = None  # where the ticks stand for words
 
 
 @dataclass(frozen=True)
@@ -112,6 +114,38 @@ class Charts:
             axes = "DetA", "AssA", *self._points(section.scored, lambda row: row.DetA, "AssA")
             plots.append(Plot("deta-assa", "Detection against association", caption, *axes))
         return plots
+
+    def sweep_plots(self, section: Section) -> list[Plot]:
+        """HOTA against each option that was swept."""
+        by_option = defaultdict(list)
+        for line in section.sweeps:
+            by_option[printable(line[0]["sweep"]["option"])].append(line)
+        return [self._sweep(lines, option) for option, lines in by_option.items()]
+
+    def _sweep(self, lines: list[Line], option: str) -> Plot:
+        values = list(dict.fromkeys(row["sweep"]["value"] for line in lines for row in line))
+        numeric = all(re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d\d?)?", value) for value in values)
+        places = {value: float(value) if numeric else place for place, value in enumerate(values)}
+
+        def place(row: Row) -> float:
+            return places[row["sweep"]["value"]]
+
+        series = []
+        for line in lines:
+            name = self.names.method(line[0]).replace(f"{option}={line[0]['sweep']['value']}", f"{option}=...")
+            series.append(self._series(name, sorted(line, key=place), place, "HOTA", self.names.method))
+        return Plot(
+            name=f"HOTA-by-{option}",
+            title=f"HOTA against {option}",
+            caption="The peak is found on the data that is scored. --tune scores options on held-out data.",
+            x=option,
+            y="HOTA",
+            series=series,
+            range=_padded([y for one in series for y in one.y]),
+            axis=f"option {option}",
+            ticks=sorted(places.values()),
+            tick_labels=None if numeric else list(map(printable, values)),
+        )
 
     def curves(self, section: Section) -> dict[str, list[Plot]]:
         """For each metric, its charts against frame rate and each degradation, through the condition of `section`."""

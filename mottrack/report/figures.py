@@ -40,7 +40,8 @@ def save_figures(contents: Contents, folder: Path, file_format: str) -> list[Pat
     suffix = " (synthetic data)" if any(row.synthetic for row in contents.rows) else ""
     for section in contents.charted:
         curves = [plot for of_metric in charts.curves(section).values() for plot in of_metric]
-        for chart in filter(None, [charts.heat_map(section), *charts.scatter_plots(section), *curves]):
+        plots = [*charts.sweep_plots(section), *charts.scatter_plots(section)]
+        for chart in filter(None, [charts.heat_map(section), *plots, *curves]):
             subject = section.title_without(chart.axis if isinstance(chart, Plot) else None)
             words = re.split(r"[ ·,()]+", f"{chart.name} {subject.removeprefix('all classes,')}")
             path = folder / f"{safe_name('_'.join(filter(None, words)))}.{file_format}"
@@ -81,7 +82,7 @@ def _draw_plot(chart: Plot) -> Figure:
         axes.xaxis.set_major_formatter("{x:.3g}")
         axes.xaxis.set_minor_formatter("" if chart.ticks or np.divide(*axes.get_xlim()) < 0.1 else "{x:.3g}")
     if chart.ticks:
-        axes.set_xticks(chart.ticks)
+        axes.set_xticks(chart.ticks, chart.tick_labels)
     axes.grid(alpha=0.3)
     names = [series.name for series in chart.series]
     axes.legend(axes.lines, names, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, ncols=1 + len(names) // 25)

@@ -9,8 +9,8 @@ from pathlib import PurePath
 from typing import Protocol
 
 from mottrack.records import Component, Identity, Interval, Method, Row
-from mottrack.report.rows import TRACKEVAL, Names, missing_parts, printable
-from mottrack.report.sections import Contents, Section
+from mottrack.report.rows import TRACKEVAL, Names, is_baseline, missing_parts, printable
+from mottrack.report.sections import Contents, Section, best_first
 from mottrack.report.tables import bound, duration
 from mottrack.wording import listed, plural
 
@@ -171,12 +171,13 @@ class Usage:
     row: Row
     detector: str | None
     plugins: list[str]
+    stands_for: dict[tuple[str, str], str]  # the SPEC behind each kind and name that the user gave
 
     @property
     def _specs(self) -> dict[str, str]:
         tracker = self.row.tuned["spec"] if self.row.tuned else self.row.tracker
         specs = {"tracker": tracker, "embedder": self.row.embedder, "cost": self.row.cost}
-        return {kind: spec for kind, spec in specs.items() if spec}
+        return {kind: self.stands_for.get((kind, spec), spec) for kind, spec in specs.items() if spec}
 
     @property
     def command(self) -> str:
@@ -212,6 +213,34 @@ class Effect(Enum):
     def of(cls, interval: Interval | None) -> "Effect":
         low, high = interval or (0, 0)
         return cls.HELPS if low > 0 else cls.HARMS if high < 0 else cls.UNCLEAR
+
+
+@dataclass(frozen=True)
+class AgainstBaseline:
+    rows: list[Row]
+
+    def words(self, names: Names) -> str:
+        verdicts = {Effect.HELPS: "Ahead by more than chance", Effect.HARMS: "Behind by more than chance"}
+        found = defaultdict(list)
+        for row in self.rows:
+            if not is_baseline(row):
+                verdict = verdicts.get(Effect.of(row.baseline_difference_interval), "No clear difference")
+                found[verdict].append(names.method(row))
+        baselines = listed(names.method(row, with_detector=False) for row in self.rows if is_baseline(row))
+        parts = (f"{verdict}: {listed(methods, 5)}." for verdict, methods in found.items())
+        return " ".join([f"The baseline is {baselines}." if baselines else "Against the baseline:", *parts])
+
+
+@dataclass(frozen=True)
+class Swept:
+    """The rows of one curve, in order."""
+
+    rows: list[Row]
+
+    def words(self, names: Names) -> str:
+        best = best_first(self.rows)[0]
+        curve = ", ".join(f"{row.HOTA:z.1f} at {row['sweep']['value']}" for row in self.rows)
+        return f"HOTA against {best['sweep']['option']}: {curve}. The highest is {names.method(best)}."
 
 
 @dataclass(frozen=True)
@@ -403,10 +432,15 @@ def find(section: Section, contents: Contents) -> Findings:
     contests = [rows for ranking in section.rankings if (rows := _contenders(ranking))]
     if not contests:
         return Findings(scope, [], [], [])
+    if all(rows[0].detector for rows in contests):  # the detector is then part of the choice
+        contests.sort(key=lambda rows: (rows[0].offline, -(rows[0].HOTA or 0)))
     leader, *rivals = contests[0]
     summary = _lead(contests[0], is_advised=True)
     details: list[Fact] = [Caveat.RANKED_APART] if contests[1:] else []
     details += [fact for rows in contests[1:] for fact in _lead(rows, is_advised=False)]
+    if compared := [row for row in section.scored if row.baseline_difference is not None and not row.control]:
+        details += [AgainstBaseline(compared)] if not all(map(is_baseline, compared)) else []
+    details += map(Swept, section.sweeps)
     if leader.adapted:
         summary.append(TrainedLeader(leader, next((row for row in rivals if not row.adapted), None)))
     chosen = [leader]
@@ -442,7 +476,7 @@ def _scope(section: Section, contents: Contents) -> Scope:
 
 def _contenders(ranking: list[Row]) -> list[Row]:
     """Best first."""
-    if scored := [row for row in ranking if row.is_scored and row.rank]:
+    if scored := [row for row in best_first(ranking) if row.rank]:
         return scored
     estimated = [row for row in ranking if row.get("estimate") is not None and not row.control and not row.error]
     return sorted(estimated, key=lambda row: -row["estimate"])
@@ -473,7 +507,8 @@ def _usage(row: Row, contents: Contents) -> Usage | None:
     if any(not one.get("runnable", True) and one["spec"] == row.get(one["kind"]) for one in run["components"]):
         return None
     experiment = run.get("experiment", {})
-    return Usage(row, row.get("detector") or experiment.get("detector"), list(map(str, experiment.get("plugins", ()))))
+    stands_for = {(one["kind"], one["spec"]): one["stands_for"] for one in run["components"] if one.get("stands_for")}
+    return Usage(row, experiment.get("detector"), list(map(str, experiment.get("plugins", ()))), stands_for)
 
 
 def _families(rows: list[Row]) -> dict[Identity, list[Row]]:
@@ -523,7 +558,11 @@ def notes(contents: Contents) -> list[str]:
 def caveats(contents: Contents) -> list[Fact]:
     rows = [row for section in contents.headlines for row in section.rows]
     methods = [row for row in rows if not row.control]
-    ranks = [[row.rank for row in ranking if row.rank] for section in contents.charted for ranking in section.rankings]
+    ranks = [
+        [row.rank for row in best_first(ranking) if row.rank]
+        for section in contents.charted
+        for ranking in section.rankings
+    ]
     general = {
         Caveat.SYNTHETIC: any(row.synthetic for row in rows),
         Caveat.NO_LABELS: any(not row.is_scored and not row.error and row.get("estimate") is None for row in methods),

@@ -15,9 +15,10 @@ from mottrack.records import Condition, Row
 from mottrack.report import text_formats
 from mottrack.report.events import Card
 from mottrack.report.findings import find, notes, worded
+from mottrack.report.paper import Layout, Paper, caption
 from mottrack.report.rows import Names
 from mottrack.report.sections import Contents, Section
-from mottrack.report.tables import leaderboard_tables, terms_in
+from mottrack.report.tables import terms_in
 
 FORMAT = 1
 _DEFAULTS = {"class": None, "stride": 1, "tracks": None}
@@ -32,6 +33,7 @@ class Leaderboard:
         run: Options, versions and timings, as ``run.json`` holds them.
         folder: Where it is saved, if anywhere. Each row's ``tracks`` is relative to it.
         gallery: The switches, misses and false tracks that the HTML report shows in pictures.
+        layout: Of the Markdown and LaTeX tables, where none is given.
     """
 
     def __init__(
@@ -42,6 +44,7 @@ class Leaderboard:
             row.setdefault("sequences", {})
         self.folder = None if folder is None else Path(folder)
         self.gallery: list[Card] = []
+        self.layout = Layout()
 
     @classmethod
     def load(cls, folder: str | Path) -> Self:
@@ -114,9 +117,16 @@ class Leaderboard:
     def to_csv(self) -> str:
         return text_formats.csv_text(self.rows)
 
-    def to_markdown(self) -> str:
+    def to_markdown(
+        self,
+        columns: str | Iterable[str] = (),
+        rows: str | Iterable[str] = (),
+        names: Mapping[str, str] | None = None,
+        intervals: bool = False,
+    ) -> str:
+        """The findings, the tables of `to_latex` with the same options, and the notes."""
         contents = self._contents(repeatable=True)
-        tables = leaderboard_tables(contents.sections, contents)
+        tables = Paper(contents, self._layout(columns, rows, names, intervals)).tables()
         parts = ["# Leaderboard", text_formats.markdown_list(_findings(contents))]
         for table in tables:
             title = table.title and f"## {text_formats.markdown_text(table.title)}"
@@ -126,17 +136,38 @@ class Leaderboard:
         parts += ["## Terms", text_formats.markdown_list([f"{term}: {meaning}." for term, meaning in terms.items()])]
         return "\n\n".join(filter(None, parts)) + "\n"
 
-    def to_latex(self) -> str:
-        """Tables for a document that loads booktabs."""
-        contents = self._contents(repeatable=True)
-        origin = "Synthetic data. " if any(row.synthetic for row in self.rows) else ""
-        parts = [
-            text_formats.latex_table(
-                table, f"{origin}Tracking scores{table.title and ': '}{table.title}. Tied rows share a rank (=)."
-            )
-            for table in leaderboard_tables(contents.sections, contents)
-        ]
+    def to_latex(
+        self,
+        columns: str | Iterable[str] = (),
+        rows: str | Iterable[str] = (),
+        names: Mapping[str, str] | None = None,
+        intervals: bool = False,
+    ) -> str:
+        """Tables for a document that loads booktabs, with the best figures in bold.
+
+        Args:
+            columns: Such as ``["HOTA", "IDF1", "IDSW"]``.
+            rows: Those to show, in order: each as the tables name it, or its id, or its tracker's SPEC.
+            names: New names for rows, which are named likewise.
+            intervals: Whether to add 95% margins.
+        """
+        tables = Paper(self._contents(repeatable=True), self._layout(columns, rows, names, intervals)).tables()
+        synthetic = any(row.synthetic for row in self.rows)
+        parts = [text_formats.latex_table(table, caption(table, synthetic)) for table in tables]
         return "\n\n".join([r"% Needs \usepackage{booktabs}. With graphicx, wide tables shrink to fit.", *parts]) + "\n"
+
+    def set_layout(
+        self,
+        columns: str | Iterable[str] = (),
+        rows: str | Iterable[str] = (),
+        names: Mapping[str, str] | None = None,
+        intervals: bool = False,
+    ) -> None:
+        """Make these options of `to_latex` and `to_markdown` their defaults, and so those of the saved files."""
+        self.layout = Paper(self._contents(), Layout.of(columns, rows, names, intervals)).layout  # which checks it
+
+    def _layout(self, *options: Any) -> Layout:
+        return Layout.of(*options) if any(options) else self.layout
 
     def to_html(self) -> str:
         """The whole report, as one page that needs no network."""

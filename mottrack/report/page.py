@@ -17,6 +17,7 @@ from mottrack.report import tables
 from mottrack.report.charts import Charts, HeatMap, Plot, Range
 from mottrack.report.events import Card, Events, timeline
 from mottrack.report.findings import Findings, find, notes, worded
+from mottrack.report.paper import ON_SCREEN, Paper
 from mottrack.report.rows import marks, printable
 from mottrack.report.sections import MOST_CLASSES, Contents, Section
 from mottrack.report.tables import Table
@@ -31,6 +32,7 @@ class View:
 
     Attributes:
         scale: Of the bars that show each row's difference from the leader.
+        across: Its data set beside the others.
         worth: The embedders against the controls.
         errors: Which of the page's sets of timelines and cards is its own.
     """
@@ -40,6 +42,8 @@ class View:
     table: Table[Row]
     terms: dict[str, str]
     scale: Range
+    across: Table[Row] | None
+    detectors: Table[Row] | None
     worth: Table[Row] | None
     breakdowns: list[Table[Row]]
     heat_map: HeatMap | None
@@ -61,13 +65,15 @@ def _environment() -> jinja2.Environment:
 
 def render_page(contents: Contents, gallery: list[Card]) -> str:
     charts, names = Charts(contents), contents.names
+    paper = Paper(contents, ON_SCREEN)
+    across = {section: table for sections, table in paper.across().items() for section in sections}
     views: list[View] = []
     errors: list[dict[str, Any]] = []
     for section in contents.charted:
         # The two ways to combine classes make the same errors.
         if not (section.is_combined and views and views[-1].section.setting == section.setting):
             errors.append(_errors(section, contents, gallery))
-        views.append(_view(section, contents, charts, len(errors) - 1))
+        views.append(_view(section, paper, charts, across.get(section), len(errors) - 1))
     plots = [plot for view in views for plots in (view.plots, *view.curves.values()) for plot in plots]
     drawn = {repr(plot): plot for plot in plots}  # sections share their curves, which the page then holds once
     numbers = {key: number for number, key in enumerate(drawn)}
@@ -94,13 +100,16 @@ def render_page(contents: Contents, gallery: list[Card]) -> str:
 
 
 def render_notebook(contents: Contents, findings: list[str]) -> str:
+    paper = Paper(contents, ON_SCREEN)
     shown = tables.leaderboard_tables(contents.headlines, contents)
+    shown += [*filter(None, map(paper.detectors, contents.headlines)), *paper.across().values()]
     terms = tables.terms_in([column for table in shown for column in table.columns], contents.headlines, contents)
     template = _environment().get_template("notebook.html")
     return template.render(tables=shown, findings=findings, terms=terms, notes=notes(contents))
 
 
-def _view(section: Section, contents: Contents, charts: Charts, errors: int) -> View:
+def _view(section: Section, paper: Paper, charts: Charts, across: Table[Row] | None, errors: int) -> View:
+    contents = paper.contents
     method = tables.text_column("Method", contents.names.method)
     table = tables.leaderboard_table(section, contents)
     # One column holds the names and the marks, and stays in sight. Intervals go under their scores.
@@ -122,10 +131,12 @@ def _view(section: Section, contents: Contents, charts: Charts, errors: int) -> 
         table=Table(table.title, [*numbers[:ranked], method, *numbers[ranked:]], table.blocks),
         terms=tables.terms_in(table.columns, [section], contents),
         scale=Range(min([*ends, -0.1]), max([*ends, 0.1])),
+        across=across,
+        detectors=paper.detectors(section),
         worth=worth if embedders else None,
         breakdowns=[Table(title, [method, *columns], blocks) for title, columns in breakdowns.items() if columns],
         heat_map=charts.heat_map(section),
-        plots=charts.scatter_plots(section),
+        plots=charts.sweep_plots(section) + charts.scatter_plots(section),
         curves=charts.curves(section),
         errors=errors,
     )

@@ -1,7 +1,7 @@
 """A leaderboard's rows, divided by the data and conditions that they were scored under."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
 
@@ -18,7 +18,8 @@ class Section:
     Attributes:
         setting: Equal for the sections that differ only in class.
         setting_words: What tells the setting from the leaderboard's others, by ``data`` and the condition's fields.
-        rankings: Rows that were ranked together, best first. Unlike protocols or detections make several.
+        rankings: Rows that were ranked together: best first, but a sweep's in their own order. Unlike protocols or
+            detections make several.
     """
 
     setting: Group
@@ -32,7 +33,19 @@ class Section:
 
     @cached_property
     def scored(self) -> list[Row]:
-        return [row for row in self.rows if row.is_scored]
+        """Ranking by ranking, best first and controls last."""
+        return [row for ranking in self.rankings for row in best_first(ranking)]
+
+    @cached_property
+    def sweeps(self) -> list[list[Row]]:
+        """The scored rows that differ only in a swept option, in the order of its values."""
+        found = defaultdict(list)
+        for row in sorted(self.rows, key=lambda row: row.order or 0):
+            if row.sweep and row.is_scored and not row.control:
+                kind = "public_filter" if row.sweep["kind"] == "filter" else row.sweep["kind"]
+                others = asdict(row.method) | {kind: row.sweep["spec"]}
+                found[*others.values(), row.sweep["option"], bool(row.tuned), row.ranking].append(row)
+        return [rows for rows in found.values() if len(rows) > 1]
 
     @property
     def is_combined(self) -> bool:
@@ -41,6 +54,11 @@ class Section:
     @property
     def title(self) -> str:
         return self.title_without(None)
+
+    @property
+    def subtitle(self) -> str:
+        """The title, for a place where the data has been named."""
+        return self.title_without("data" if self.rows[0].dataset else None)
 
     def title_without(self, axis: str | None) -> str:
         """The title of a curve, which runs through every level of `axis`."""
@@ -89,6 +107,10 @@ class Contents:
             stages.append("detect")
         total = sum(seconds.get(stage) or 0 for stage in stages)
         return 1000 * total / seconds["frames"] if total and seconds.get("frames") and not row.control else None
+
+
+def best_first(ranking: list[Row]) -> list[Row]:
+    return sorted((row for row in ranking if row.is_scored), key=lambda row: (bool(row.control), -row["HOTA"]))
 
 
 def _true_boxes(section: Section) -> int:

@@ -3,18 +3,22 @@
 import math
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
 from mottrack.records import Interval, Row
-from mottrack.report.rows import marks, printable
+from mottrack.report.rows import is_baseline, marks, printable
 from mottrack.report.sections import Contents, Section
 
 Item = TypeVar("Item")  # what one line of a table shows
 
 SCORES = ("HOTA", "DetA", "AssA", "MOTA", "IDF1", "sMOTSA", "MOTSA", "MOTSP")
 ERRORS = ("IDSW", "IDSW_devkit", "FP", "FN")
+BASELINE = "vs baseline"
 MISSING = "-"
+# Which end of each metric is the good one.
+_BEST = dict.fromkeys((*SCORES, "DetRe", "DetPr", "AssRe", "AssPr", "LocA", "MOTP", "IDP", "IDR", "MT", "TP"), max)
+_BEST |= dict.fromkeys((*ERRORS, "ML", "Frag"), min)
 
 # Every heading, mark and control that a reader may not know.
 TERMS = {
@@ -23,6 +27,8 @@ TERMS = {
     "Estimate": "0 to 100, made without labels; it orders the rows and is not HOTA",
     "95% interval": "where the score would likely fall on more data like this",
     "vs leader": "the gap in HOTA to the best row, with its margin of chance",
+    BASELINE: "the difference in HOTA from the baseline row, on the same data",
+    "Mean": "over the data sets, each counting alike; only for methods that ran on all",
     "ms/frame": "measured milliseconds, without detection where all rows share it",
     "DetA": "the part of HOTA for finding objects",
     "AssA": "the part of HOTA for keeping their ids",
@@ -44,6 +50,7 @@ TERMS = {
     "adapted": "some of its weights learned from this footage",
     "no re-id": "the tracker can match by appearance, and had no embedder",
     "no camera motion": "the tracker can correct for the camera's motion, and was not given it",
+    "no pictures": "the tracker can use the frames, and some sequences have none",
     "not TrackEval": "counted by mottrack's own code",
     "same tracks": "its result files equal those of a row above",
     "detection-averaged": "all classes together, each box counting alike",
@@ -56,12 +63,23 @@ TERMS = {
 
 @dataclass(frozen=True)
 class Column(Generic[Item]):
-    """`value` is what a line sorts by, and `text` what it shows. A column whose values are all empty is left out."""
+    """`value` is what a line sorts by, and `text` what it shows. A column whose values are all empty is left out.
+
+    Attributes:
+        best: `min` or `max`, where lines compete in it.
+        group: A heading that it shares with its neighbours, such as a data set.
+    """
 
     title: str
     value: Callable[[Item], Any]
     text: Callable[[Item], str]
     numeric: bool = True
+    best: Callable[..., Any] | None = None
+    group: str = ""
+
+    @property
+    def heading(self) -> str:
+        return f"{self.group} {self.title}".strip()
 
 
 @dataclass(frozen=True)
@@ -85,6 +103,12 @@ def interval_text(interval: Interval | None, sign: str = "") -> str:
     return f"[{bound(interval[0], sign)}, {bound(interval[1], sign)}]" if interval else MISSING
 
 
+def difference_text(difference: float | None, interval: Interval | None) -> str:
+    if difference is None:
+        return MISSING
+    return bound(difference, "+") + (f" ±{interval[1] - difference:.1f}" if interval else "")
+
+
 def duration(milliseconds: float | None) -> str:
     """At least two significant digits."""
     return number(milliseconds, f".{max(0, 1 - math.floor(math.log10(milliseconds or 1)))}f")
@@ -99,7 +123,20 @@ def number_column(title: str, value: Callable[[Item], Any], style: str = "z.1f")
 
 
 def key_column(key: str, style: str = "z.1f", title: str | None = None) -> Column[Row]:
-    return number_column(title or key, lambda row: row.get(key), style)
+    return replace(number_column(title or key, lambda row: row.get(key), style), best=_BEST.get(key))
+
+
+def baseline_column(with_margin: bool = True) -> Column[Row]:
+    def text(row: Row) -> str:
+        if is_baseline(row):
+            return "baseline"
+        return difference_text(row.baseline_difference, row.baseline_difference_interval if with_margin else None)
+
+    return Column(BASELINE, lambda row: row.baseline_difference, text)
+
+
+NOTE_COLUMN: Column[Row] = text_column("Note", lambda row: ", ".join(marks(row)))
+TRACKS_COLUMN: Column[Row] = text_column("Tracks", lambda row: printable(row.tracks or ""))
 
 
 def filled(columns: list[Column[Item]], items: list[Item]) -> list[Column[Item]]:
@@ -107,6 +144,11 @@ def filled(columns: list[Column[Item]], items: list[Item]) -> list[Column[Item]]
 
 
 def leaderboard_table(section: Section, contents: Contents) -> Table[Row]:
+    return Table(section.title, filled(leaderboard_columns(section, contents), section.rows), section.rankings)
+
+
+def leaderboard_columns(section: Section, contents: Contents) -> list[Column[Row]]:
+    leaders = {row.ranking: row for row in reversed(section.scored)}
     ranks = Counter((row.ranking, row.rank) for row in section.rows)
     contested = len(section.rows) > 1
 
@@ -114,10 +156,8 @@ def leaderboard_table(section: Section, contents: Contents) -> Table[Row]:
         return MISSING if row.rank is None else f"{row.rank}{'=' * (ranks[row.ranking, row.rank] > 1)}"
 
     def behind(row: Row) -> str:
-        difference, interval = row.HOTA_difference, row.HOTA_difference_interval
-        if difference is None or any(row is ranking[0] for ranking in section.rankings):
-            return MISSING
-        return bound(difference, "+") + (f" ±{interval[1] - difference:.1f}" if interval else "")
+        is_leader = row is leaders.get(row.ranking)
+        return MISSING if is_leader else difference_text(row.HOTA_difference, row.HOTA_difference_interval)
 
     def milliseconds(row: Row) -> float | None:
         return contents.milliseconds(row, section)
@@ -130,15 +170,14 @@ def leaderboard_table(section: Section, contents: Contents) -> Table[Row]:
         key_column("estimate", title="Estimate"),
         Column("95% interval", lambda row: row.HOTA_interval, lambda row: interval_text(row.HOTA_interval)),
         Column("vs leader", lambda row: row.HOTA_difference if len(section.scored) > 1 else None, behind),
+        baseline_column(),
         Column("ms/frame", milliseconds, lambda row: duration(milliseconds(row))),
         *(key_column(key) for key in SCORES[1:]),
         *(key_column(key, ".0f") for key in ERRORS),
         key_column("headroom_share", "z.0f", "Headroom %"),
-        text_column("Note", lambda row: ", ".join(marks(row))),
+        NOTE_COLUMN,
     ]
-    if not section.scored:
-        columns.append(text_column("Tracks", lambda row: printable(row.tracks or "")))
-    return Table(section.title, filled(columns, section.rows), section.rankings)
+    return columns if section.scored else [*columns, TRACKS_COLUMN]
 
 
 def leaderboard_tables(sections: list[Section], contents: Contents) -> list[Table[Row]]:
@@ -184,17 +223,17 @@ def control_columns() -> list[Column[Row]]:
 
 
 def best_rows(column: Column[Row], block: list[Row]) -> set[int]:
-    """The `id` of the rows with the best score of their ranking in this column. Controls do not compete."""
-    if column.title not in SCORES + ERRORS:
+    """The `id` of the rows that show the best figure of their block in this column. Controls do not compete."""
+    if not column.best:
         return set()
-    values = {id(row): column.value(row) for row in block if row.rank and column.value(row) is not None}
-    best = (min if column.title in ERRORS else max)(values.values(), default=None)
+    values = {id(row): round(value, 1) for row in block if not row.control and (value := column.value(row)) is not None}
+    best = column.best(values.values(), default=None)
     return {key for key, value in values.items() if value == best and len(values) > 1}
 
 
 def terms_in(columns: list[Column[Row]], sections: list[Section], contents: Contents) -> dict[str, str]:
     """The meaning of each term that these columns show of these sections."""
-    used = {column.title for column in columns}
+    used = {word for column in columns for word in (column.title, column.group)}
     for section in sections:
         used.update([section.class_name] if section.is_combined else [], section.setting_words)
         used.update(contents.names.embedder(row) for row in section.rows if row.control)

@@ -51,7 +51,7 @@ function filterRows(view, text) {
   const rows = all(".leaderboard tbody tr", view);
   const method = (row) => `${row.dataset.tracker}\n${row.dataset.embedder}`;
   const kept = new Set(rows.filter((row) => matches(row, query)).map(method));
-  for (const row of all(".sortable tbody tr", view)) row.hidden = !kept.has(method(row));
+  for (const row of all(".sortable tbody tr", view)) row.hidden = query !== "" && !kept.has(method(row));
   view.querySelector(".no-match").hidden = kept.size > 0;
   view.querySelector(".filter").value = text;
 }
@@ -76,19 +76,20 @@ function draw(target) {
     text: series.labels.map(plain), cliponaxis: false,
     marker: { color: series.color, symbol: series.shape, size: 10, opacity: 0.9 },
     line: { color: series.color, dash: series.dash, width: 2 },
-    hovertemplate: `%{text}<br>${plot.x} %{x:.3~r}<br>${plot.y} %{y:.2~f}<extra></extra>`,
+    hovertemplate: `%{text}<br>${plot.tick_labels ? "" : `${plain(plot.x)} %{x:.3~r}<br>`}${plot.y} %{y:.2~f}<extra></extra>`,
   }));
   const style = getComputedStyle(target);
   const axis = (text) => ({
-    title: { text, standoff: 8 }, gridcolor: style.borderTopColor, zeroline: false, automargin: true, fixedrange: true,
+    title: { text: plain(text), standoff: 8 }, gridcolor: style.borderTopColor, zeroline: false, automargin: true, fixedrange: true,
   });
   const levels = plot.series.flatMap((series) => series.x);
   const wide = Math.max(...levels) > 30 * Math.min(...levels);
   const logarithmic = { type: "log", tickformat: ".3~r", dtick: wide ? 1 : undefined };
+  const ticks = { tickmode: "array", tickvals: plot.ticks, ticktext: plot.tick_labels?.map(plain) };
   const layout = {
     width: target.clientWidth,
     height: target.clientHeight,
-    xaxis: { ...axis(plot.x), ...(plot.log && logarithmic), ...(plot.ticks && { tickmode: "array", tickvals: plot.ticks }) },
+    xaxis: { ...axis(plot.x), ...(plot.log && logarithmic), ...(plot.ticks && ticks) },
     yaxis: { ...axis(plot.y), range: plot.range },
     font: { color: style.color, family: style.fontFamily, size: 12 },
     margin: { l: 8, r: 16, t: 12, b: 8 },
