@@ -69,10 +69,10 @@ class Paper:
         self._titles = self._chosen_titles()
 
     def tables(self) -> list[Table[Row]]:
-        """Those across data sets, and then each section's. A single method gets one table, with a line for each."""
+        """Those across data sets, and then each section's. For a single method, a section is one line."""
         sections = self.contents.sections
         if len(sections) > 1 and all(len(section.rows) == 1 for section in sections):
-            return [*self.across().values(), self._single_method(sections)]
+            return [self._single_method(sections), *self.across().values()]
         found: list[Table[Row] | None] = list(self.across().values())
         for section in sections:
             found += [self._section(section), self.detectors(section)]

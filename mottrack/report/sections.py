@@ -1,6 +1,6 @@
 """A leaderboard's rows, divided by the data and conditions that they were scored under."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
@@ -141,10 +141,13 @@ def _describe(rows: list[Row]) -> list[dict[str, str]]:
     """Words for each setting, given one row of each."""
     strided = any(row.stride > 1 for row in rows)
     several_data = len({row.condition for row in rows}) < len(rows)
+    uses = Counter((row.dataset, row.condition) for row in rows)
+    ambiguous = {name for (name, _), count in uses.items() if count > 1 or not name}
     described = []
     for row in rows:
         words = {
-            "data": several_data and (row.get("dataset") or f"data of {row.source or row.tracker}"),
+            "data": several_data
+            and (f"data of {row.source or row.tracker}" if row.dataset in ambiguous else row.dataset),
             "stride": strided and f"stride {row.stride}" + (f" ({row.fps:.3g} fps)" if row.fps else ""),
             "dropout": row.dropout and f"dropout={row.dropout:g}",
             "jitter": row.jitter and f"jitter={row.jitter:g}",

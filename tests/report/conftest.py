@@ -3,6 +3,7 @@ import pytest
 
 from mottrack.data.boxes import BoxTable
 from mottrack.data.sequence import Sequence
+from mottrack.records import Row
 from mottrack.report.leaderboard import Leaderboard
 from mottrack.scoring.evidence import gather_evidence
 from mottrack.scoring.metrics import class_rows, score_sequence
@@ -34,7 +35,7 @@ def make_row():
 
 @pytest.fixture(scope="session")
 def make_board():
-    return lambda *rows, **run: Leaderboard(rank_rows(list(rows)), run)
+    return lambda *rows, **run: Leaderboard(rank_rows(list(map(Row, rows))), run)
 
 
 @pytest.fixture(scope="session")

@@ -32,7 +32,7 @@ def test_a_clear_lead(make_board, make_row):
 def test_one_switch_is_no_lead(make_board, make_row):
     board = make_board(make_row("worse", broken=1), make_row("better"))
     assert board.findings()[1:] == ["Its lead may be chance: this data cannot tell it from worse."]
-    assert "| 1= | worse |" in board.to_markdown()
+    assert "| worse | 1= |" in board.to_markdown(columns=["Rank"])
 
 
 def test_a_lead_without_an_interval_may_be_chance(make_board, make_row):
@@ -207,7 +207,7 @@ def test_an_estimate_is_never_called_hota(make_board, tmp_path):
     board = make_board(*({"tracker": name, "HOTA": None, "estimate": value} for name, value in (("a", 60), ("b", 80))))
     board.save(tmp_path)
     assert board.findings() == ["Use b: it scores highest, 80.0 of 100 in an estimate made without labels."]
-    assert "| Tracker | Estimate |" in board.to_markdown() and not board.notes()
+    assert "| Method | Estimate |" in board.to_markdown() and not board.notes()
 
 
 def test_a_class_without_labels_has_no_leader(make_board, make_row):

@@ -24,7 +24,7 @@ def cells(html):
 
 def test_names_stay_text_in_markdown(hostile_board, hostile_names):
     html = MarkdownIt("commonmark").enable("table").render(hostile_board.to_markdown())
-    assert set(map(printable, hostile_names)) <= set(cells(html))
+    assert {printable(f"{name} + {name}") for name in hostile_names} <= set(cells(html))
     assert not re.search("<(script|b|em|code|a)[ >]", html)
 
 

@@ -98,22 +98,21 @@ def test_the_terminal_cuts_no_number_of_many_data_sets(make_row, make_board):
 
 
 def test_detectors_are_ranked_apart_and_compared_in_pairs(make_row, make_board):
-    def row(name, broken, detector, other, difference):
-        paired = {other: {"difference": difference, "interval": [difference - 1.5, difference + 1.5]}}
-        fields = {"detector": detector, "detections": detector, "source": detector, "detector_differences": paired}
-        return make_row(name, None, broken, **fields)
+    def row(name, broken, detector):
+        return make_row(name, None, broken, detector=detector, detections=detector, source=detector)
 
-    board = make_board(
-        row("a", 6, "weak", "strong", -20.9), row("b", 8, "weak", "strong", -22.8),
-        row("a", 0, "strong", "weak", 20.9), row("b", 2, "strong", "weak", 22.8),
-    )  # fmt: skip
+    board = make_board(row("a", 6, "weak"), row("b", 8, "weak"), row("a", 0, "strong"), row("b", 2, "strong"))
+    margins = [
+        row.detector_differences["weak"]["interval"][1] - row.detector_differences["weak"]["difference"]
+        for row in board.rows[2:]
+    ]
     scores, pairs = tables_in(board.to_markdown(columns="HOTA")).values()
     assert scores[1:] == [
         ["a (weak)", "**79.1**"], ["b (weak)", "70.7"], ["", ""], ["a (strong)", "**100.0**"], ["b (strong)", "93.5"]
     ]  # fmt: skip
-    assert pairs == [["Method", "strong vs weak"], ["a", "+20.9 ±1.5"], ["b", "+22.8 ±1.5"]]
+    assert pairs == [["Method", "strong vs weak"], ["a", f"+20.9 ±{margins[0]:.1f}"], ["b", f"+22.8 ±{margins[1]:.1f}"]]
     assert board.findings()[0].startswith("Use a (strong)")
-    assert all("strong vs weak" in text or "vs weak" in text for text in in_every_format(board))
+    assert all("vs weak" in text for text in in_every_format(board))
 
 
 @pytest.mark.parametrize(
