@@ -126,7 +126,7 @@ def flags_as_keywords(function: Callable[P, T]) -> Callable[P, T]:
 
     @wraps(function)
     def call(*arguments: P.args, **options: P.kwargs) -> T:
-        return function(*arguments, **by_name(options, known))  # type: ignore[call-arg]
+        return function(*arguments, **by_name(options, known))
 
     return call
 

@@ -15,6 +15,7 @@ from mottrack.pipeline.score import Reading, score_files, short_names
 from mottrack.plugin.datasets import open_data
 from mottrack.plugin.registry import load_registry
 from mottrack.records import Condition, Row
+from mottrack.report.events import Card
 from mottrack.report.leaderboard import Leaderboard
 from mottrack.scoring.statistics import rank_rows
 
@@ -105,7 +106,7 @@ def run_or_results(path: str | Path) -> Path:
     return path.parent if path.name in ("leaderboard.json", "report.html") else path
 
 
-def _adopt(board: Leaderboard, name: str, folder: Path) -> list[dict[str, Any]]:
+def _adopt(board: Leaderboard, name: str, folder: Path) -> list[Card]:
     """Give a run's rows names that stay unique among other runs' rows. Returns its gallery."""
     board.move_tracks(lambda tracks: (folder / tracks).as_posix())
     # Curves join rows of one origin: the digests of detections differ from stride to stride.
@@ -149,7 +150,7 @@ def _data_key(settings: dict[str, Any]) -> str:
     return json.dumps([settings.get(key) for key in DATA_OPTIONS])
 
 
-def _gallery(board: Leaderboard, opened: dict[str, list[Sequence]], stored: list[dict[str, Any]]) -> list[Any]:
+def _gallery(board: Leaderboard, opened: dict[str, list[Sequence]], stored: list[Card]) -> list[Card]:
     """Chosen afresh, so that it compares across runs. Where the data is out of reach, the runs' own cards stay."""
     by_data: dict[str, list[dict[str, Any]]] = {}
     for run in board.run["runs"]:

@@ -220,7 +220,7 @@ def cached_scores(sequence: Sequence, tracks: BoxTable) -> Scores:
 def labels_digest(sequence: Sequence) -> str:
     if not sequence.has_truth:
         return digest(sequence.length, sequence.scored_classes)
-    unusual = [] if sequence.labelled.all() else [sequence.labelled]
+    unusual: list[Any] = [] if sequence.labelled.all() else [sequence.labelled]
     unusual += [sequence.match_distance] if sequence.match_distance else []
     return digest(sequence.truth(), sequence.scored_classes, *unusual)
 
