@@ -92,10 +92,8 @@ def to_toml(parts: list[Part]) -> str | None:
     settings = [
         {key: value for key, value in part.experiment.settings().items() if value is not None} for part in parts
     ]
-    if (
-        len(parts) > 1
-        or parts[0].dataset != _titles([{"path": parts[0].experiment.data}], [parts[0].experiment.split])[0]
-    ):
+    first = parts[0].experiment
+    if len(parts) > 1 or [parts[0].dataset] != _titles([{"path": first.data}], [first.split]):
         entries = [
             {"name": part.dataset or "", "path": own["data"], **{key: own[key] for key in _OWN_OPTIONS if key in own}}
             for part, own in zip(parts, settings, strict=True)
@@ -119,6 +117,10 @@ def _parts(data: Any, folder: Path, common: Mapping[str, Any], flags: Mapping[st
             parts.append(Part(experiment, "@".join(map(safe_name, filter(None, words))), dataset, detector))
     if len({part.name for part in parts}) < len(parts):
         raise InputError("The same data and detections are given twice. To compare two views of them, name each.")
+    meanings: dict[tuple[str, str], Any] = {}
+    for (kind, name), meaning in (item for part in parts for item in part.experiment.names.items()):
+        if meanings.setdefault((kind, name), meaning) != meaning:
+            raise InputError(f"Two {kind}s are called {name}. Give each a name of its own.")
     return parts
 
 

@@ -12,7 +12,6 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 import traceback
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -26,6 +25,7 @@ from mottrack.progress import Listener, listening
 
 TIMEOUT_SECONDS = 600.0
 _NOTICE_SECONDS = 30.0
+_TICK_SECONDS = 0.2
 
 
 class Call(NamedTuple):
@@ -104,7 +104,7 @@ class Worker:
         self._command = [sys.executable, "-P", "-c", f"from {__name__} import serve; serve({preload})"]
         self._environment = {**os.environ, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)), **environment}
         self._process: Any = _Fork() if fork else self._start()
-        self._last_heard = 0.0
+        self._silence = 0.0
 
     def _start(self) -> "subprocess.Popen[bytes]":
         # Its own session keeps Ctrl-C from it, and lets the parent end it with all that it has started.
@@ -116,13 +116,13 @@ class Worker:
         if self._process.poll() is not None and not self.closed:
             self.stop()
             self._process = self._start()
-        self._last_heard, saved, ended = time.monotonic(), None, threading.Event()
+        self._silence, saved, ended = 0.0, None, threading.Event()
         threading.Thread(target=self._watch, args=(call.name, ended, listener), daemon=True).start()
         try:
             _send(self._process.stdin, pickle.dumps(call.run, pickle.HIGHEST_PROTOCOL))
             while True:
                 finished, value = pickle.load(self._process.stdout)
-                self._last_heard = time.monotonic()
+                self._silence = 0.0
                 if finished:
                     return value
                 if isinstance(value, Saved):
@@ -137,18 +137,18 @@ class Worker:
     def _watch(self, name: str, ended: threading.Event, listener: Listener) -> None:
         """Names a call that is stuck, and ends the wait for one that cannot answer."""
         process, notice = self._process, _NOTICE_SECONDS
-        while not ended.wait(0.2):
-            silence = time.monotonic() - self._last_heard
+        while not ended.wait(_TICK_SECONDS):
+            self._silence += _TICK_SECONDS  # not by the clock, which runs on while the user has suspended the run
             # The helpers of a dead process would keep its pipe open.
-            if silence > self._timeout or process.poll() is not None:
+            if self._silence > self._timeout or process.poll() is not None:
                 _kill_group(process)
-            elif silence > notice:
+            elif self._silence > notice:
                 message = f"Waiting for {name}, which has shown no progress for {notice:.0f} seconds."
                 listener(_record(__name__, logging.WARNING, message))
                 notice *= 4
 
     def _cause_of_death(self) -> Failure:
-        hung, code = time.monotonic() - self._last_heard > self._timeout, self.stop()
+        hung, code = self._silence > self._timeout, self.stop()
         if hung:
             return Failure(f"It showed no progress for {self._timeout:g} seconds, and was stopped. See --timeout.")
         cause = signal.strsignal(-code) if code < 0 else f"exit code {code}"
