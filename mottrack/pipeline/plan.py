@@ -301,7 +301,7 @@ def _row(plan: Plan, method: Method, condition: Condition) -> Row:
     row.frames, row.fps = sum(one.length for one in sequences), fmean(one.fps for one in sequences)
     if adapted:
         row.adapted_components = adapted
-    given = {"embeddings": method.embedder, "warp": row.camera}
+    given = {"embeddings": method.embedder, "warp": row.camera, "image": all(one.pictures for one in sequences)}
     usable = plan.needs(replace(method, post=None)).used
     if without := [name for name, spec in given.items() if name in usable and not spec]:
         row.ran_without = without

@@ -10,7 +10,7 @@ from typing import Protocol
 
 from mottrack.records import Component, Identity, Interval, Method, Row
 from mottrack.report.rows import TRACKEVAL, Names, is_baseline, missing_parts, printable
-from mottrack.report.sections import Contents, Section, best_first
+from mottrack.report.sections import Contents, Section
 from mottrack.report.tables import bound, duration
 from mottrack.wording import listed, plural
 
@@ -238,7 +238,7 @@ class Swept:
     rows: list[Row]
 
     def words(self, names: Names) -> str:
-        best = best_first(self.rows)[0]
+        best = max(self.rows, key=lambda row: row["HOTA"])
         curve = ", ".join(f"{row.HOTA:z.1f} at {row['sweep']['value']}" for row in self.rows)
         return f"HOTA against {best['sweep']['option']}: {curve}. The highest is {names.method(best)}."
 
@@ -476,7 +476,7 @@ def _scope(section: Section, contents: Contents) -> Scope:
 
 def _contenders(ranking: list[Row]) -> list[Row]:
     """Best first."""
-    if scored := [row for row in best_first(ranking) if row.rank]:
+    if scored := [row for row in ranking if row.is_scored and row.rank]:
         return scored
     estimated = [row for row in ranking if row.get("estimate") is not None and not row.control and not row.error]
     return sorted(estimated, key=lambda row: -row["estimate"])
@@ -558,11 +558,7 @@ def notes(contents: Contents) -> list[str]:
 def caveats(contents: Contents) -> list[Fact]:
     rows = [row for section in contents.headlines for row in section.rows]
     methods = [row for row in rows if not row.control]
-    ranks = [
-        [row.rank for row in best_first(ranking) if row.rank]
-        for section in contents.charted
-        for ranking in section.rankings
-    ]
+    ranks = [[row.rank for row in ranking if row.rank] for section in contents.charted for ranking in section.rankings]
     general = {
         Caveat.SYNTHETIC: any(row.synthetic for row in rows),
         Caveat.NO_LABELS: any(not row.is_scored and not row.error and row.get("estimate") is None for row in methods),

@@ -117,7 +117,7 @@ def _view(section: Section, paper: Paper, charts: Charts, across: Table[Row] | N
         column for column in table.columns if column.title not in ("Tracker", "Embedder", "Note", "95% interval")
     ]
     ranked = bool(numbers) and numbers[0].title == "Rank"
-    blocks = [[row for row in ranking if row.is_scored] for ranking in section.rankings]
+    blocks = [[row for row in ranking if row.is_scored] for ranking in section.blocks]
     breakdowns = {
         "Per sequence": tables.sequence_columns(section),
         "Per class": tables.class_columns(contents.classes_in(section)),

@@ -18,8 +18,7 @@ class Section:
     Attributes:
         setting: Equal for the sections that differ only in class.
         setting_words: What tells the setting from the leaderboard's others, by ``data`` and the condition's fields.
-        rankings: Rows that were ranked together: best first, but a sweep's in their own order. Unlike protocols or
-            detections make several.
+        rankings: Rows that were ranked together, best first. Unlike protocols or detections make several.
     """
 
     setting: Group
@@ -33,8 +32,7 @@ class Section:
 
     @cached_property
     def scored(self) -> list[Row]:
-        """Ranking by ranking, best first and controls last."""
-        return [row for ranking in self.rankings for row in best_first(ranking)]
+        return [row for row in self.rows if row.is_scored]
 
     @cached_property
     def sweeps(self) -> list[list[Row]]:
@@ -44,8 +42,19 @@ class Section:
             if row.sweep and row.is_scored and not row.control:
                 kind = "public_filter" if row.sweep["kind"] == "filter" else row.sweep["kind"]
                 others = asdict(row.method) | {kind: row.sweep["spec"]}
-                found[*others.values(), row.sweep["option"], bool(row.tuned), row.ranking].append(row)
+                ranking = None if kind == "detector" else row.ranking
+                found[*others.values(), row.sweep["option"], bool(row.tuned), ranking].append(row)
         return [rows for rows in found.values() if len(rows) > 1]
+
+    @cached_property
+    def blocks(self) -> list[list[Row]]:
+        """The rankings as tables show them: a sweep's rows stand together in their order, where the best one ranks."""
+        sweep_of = {id(row): sweep for sweep in self.sweeps for row in sweep}
+        blocks = []
+        for ranking in self.rankings:
+            together = (one for row in ranking for one in sweep_of.get(id(row), [row]) if one.ranking == row.ranking)
+            blocks.append(list({id(row): row for row in together}.values()))
+        return blocks
 
     @property
     def is_combined(self) -> bool:
@@ -107,10 +116,6 @@ class Contents:
             stages.append("detect")
         total = sum(seconds.get(stage) or 0 for stage in stages)
         return 1000 * total / seconds["frames"] if total and seconds.get("frames") and not row.control else None
-
-
-def best_first(ranking: list[Row]) -> list[Row]:
-    return sorted((row for row in ranking if row.is_scored), key=lambda row: (bool(row.control), -row["HOTA"]))
 
 
 def _true_boxes(section: Section) -> int:

@@ -144,11 +144,10 @@ def filled(columns: list[Column[Item]], items: list[Item]) -> list[Column[Item]]
 
 
 def leaderboard_table(section: Section, contents: Contents) -> Table[Row]:
-    return Table(section.title, filled(leaderboard_columns(section, contents), section.rows), section.rankings)
+    return Table(section.title, filled(leaderboard_columns(section, contents), section.rows), section.blocks)
 
 
 def leaderboard_columns(section: Section, contents: Contents) -> list[Column[Row]]:
-    leaders = {row.ranking: row for row in reversed(section.scored)}
     ranks = Counter((row.ranking, row.rank) for row in section.rows)
     contested = len(section.rows) > 1
 
@@ -156,7 +155,7 @@ def leaderboard_columns(section: Section, contents: Contents) -> list[Column[Row
         return MISSING if row.rank is None else f"{row.rank}{'=' * (ranks[row.ranking, row.rank] > 1)}"
 
     def behind(row: Row) -> str:
-        is_leader = row is leaders.get(row.ranking)
+        is_leader = any(row is ranking[0] for ranking in section.rankings)
         return MISSING if is_leader else difference_text(row.HOTA_difference, row.HOTA_difference_interval)
 
     def milliseconds(row: Row) -> float | None:

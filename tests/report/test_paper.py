@@ -112,7 +112,7 @@ def test_detectors_are_ranked_apart_and_compared_in_pairs(make_row, make_board):
     ]  # fmt: skip
     assert pairs == [["Method", "strong vs weak"], ["a", f"+20.9 ±{margins[0]:.1f}"], ["b", f"+22.8 ±{margins[1]:.1f}"]]
     assert board.findings()[0].startswith("Use a (strong)")
-    assert all("vs weak" in text for text in in_every_format(board))
+    assert all("Detectors in pairs" in text for text in in_every_format(board))
 
 
 @pytest.mark.parametrize(
@@ -128,6 +128,7 @@ def test_a_sweep_keeps_its_order_and_has_a_curve(make_row, make_board, values, p
     table = tables_in(board.to_markdown(columns=["HOTA", "vs leader"]))["person"]
     assert [line[1] for line in table[1:]] == ["70.7", "**100.0**", "86.6"]
     assert [line[2][:5] for line in table[1:]] == ["-29.3", "-", "-13.4"]
+    assert re.findall(r" t:x=\S+ +(\d+\.\d)", str(board)) == ["70.7", "100.0", "86.6"]
     assert board.findings()[0].startswith(f"Use t:x={values[1]}:")
     assert f"HOTA against x: 70.7 at {values[0]}, 100.0 at {values[1]}" in str(board)
     (plot,) = Charts(board._contents()).sweep_plots(board.sections[0])

@@ -135,6 +135,13 @@ def test_a_row_of_a_comparison_equals_the_library_called_directly(tmp_path):
     np.testing.assert_array_equal(sorted(map(tuple, written[:, :2] - [1, 0])), expected[:, :2])
 
 
+def test_a_row_that_ran_without_pictures_is_marked():
+    create("roboflow")
+    (sequence,) = mottrack.open_data(DEMO)
+    for data, without in ((sequence, None), (replace(sequence, pictures=None), ["image"])):
+        assert mottrack.compare([data], trackers=["roboflow:tracker=botsort"], jobs=1)[0].ran_without == without
+
+
 @pytest.mark.parametrize("spec", [f"{library}:tracker={name}" for library in TRACKERS for name in TRACKERS[library]])
 @pytest.mark.parametrize("offered", ["needed", "all"])
 def test_each_box_names_its_detection(spec, offered, scene):
