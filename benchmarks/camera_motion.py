@@ -22,7 +22,7 @@ def estimators(with_peers):
 
     def ours(method):
         motion = CameraMotion(method)
-        return lambda rgb, bgr, boxes: motion.update(rgb)
+        return lambda rgb, bgr, boxes: motion.update(rgb).behind(boxes, np.ones(len(boxes)))
 
     def theirs(estimate):
         return lambda rgb, bgr, boxes: estimate(bgr, boxes)

@@ -1,3 +1,4 @@
+from .data.drawing import draw_tracks as draw_tracks
 from .engine.protocol import Tracked as Tracked
 from .errors import MottrackError as MottrackError
 from .pipeline.compare import compare as compare
@@ -7,6 +8,10 @@ from .pipeline.inspect import inspect as inspect
 from .pipeline.merge import merge_runs as merge_runs
 from .pipeline.score import score as score
 from .pipeline.side_by_side import side_by_side as side_by_side
+from .pipeline.run import Pipeline as Pipeline
+from .pipeline.supervision import from_supervision as from_supervision
+from .pipeline.supervision import to_supervision as to_supervision
+from .pipeline.track import create_pipeline as create_pipeline
 from .pipeline.track import track as track
 from .plugin.datasets import open_data as open_data
 from .plugin.detectors import Detections as Detections

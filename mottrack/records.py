@@ -105,6 +105,7 @@ class Row(dict[str, Any]):
     public_filter: str | None = None
     post: str | None = None
     embedder: str | None = None
+    stands_for: dict[str, str | None] | None = None  # by kind, the SPEC behind a name of the user's; None for an object
     control: str | None = None
     offline: bool = False
     tuned: Tuning | None = None

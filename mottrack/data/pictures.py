@@ -18,7 +18,7 @@ from mottrack.cores import default_workers
 from mottrack.data.files import digest_files, list_names
 from mottrack.data.limits import check_size
 from mottrack.data.opencv import load_cv2
-from mottrack.data.video import Survey, decode_video, survey_video
+from mottrack.data.video import Survey, decode_video, survey_video, upright
 from mottrack.errors import InputError
 
 PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".ppm", ".pgm", ".tif", ".tiff", ".webp")
@@ -195,7 +195,7 @@ class Video(Pictures):
     def read(self, frames: Iterable[int] | None = None) -> Iterator[Picture]:
         position = -1
         frame: Any = None
-        size: dict[str, int] = {}
+        size: Any = None
         with closing(decode_video(self.path, strict=self._survey.is_regular)) as decoded:
             for wanted in range(len(self)) if frames is None else frames:
                 if wanted < position:
@@ -204,10 +204,8 @@ class Video(Pictures):
                     position, frame = position + 1, next(decoded, None)
                     if frame is None:
                         raise InputError(f"{self.path} is damaged or cut short: it ends after {position} frames.")
-                    size = size or {"width": frame.width, "height": frame.height}  # a stream may change its size
-                # Phones store sideways frames with an angle, which PyAV gives counter-clockwise.
-                picture = np.rot90(frame.to_ndarray(format="rgb24", **size), round(frame.rotation / 90))
-                yield np.ascontiguousarray(picture)
+                    size = size or (frame.width, frame.height)
+                yield upright(frame, size)
         if frames is None:
             self.verify(len(self))
 

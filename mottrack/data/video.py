@@ -37,9 +37,7 @@ class Survey(NamedTuple):
 
 def survey_video(path: Path) -> Survey:
     with _open(path) as stream:
-        # For a bare stream, which has no times, the container's rate is a default and the codec's is real.
-        codec_rate = stream.codec_context.framerate if stream.start_time is None else None
-        rate = float(codec_rate or stream.average_rate or stream.guessed_rate or 0)
+        rate = stated_rate(stream)
         is_cut_short = _states_more_bytes(path, stream)
         ticks, tick_seconds = _packet_ticks(stream), float(stream.time_base)
         keeps_no_order = stream.container.format.name == "avi"
@@ -58,10 +56,10 @@ def decode_video(path: Path, strict: bool) -> Any:
     """A generator of PyAV's frames. Unless `strict`, it passes over the packets that do not decode, as players do."""
     with _open(path) as stream:
         stream.codec_context.thread_type = "AUTO"
-        yield from _frames(stream, stream.container.demux(stream), strict)
+        yield from decode_packets(stream, stream.container.demux(stream), strict)
 
 
-def _frames(stream: Any, packets: Iterable[Any], strict: bool) -> Iterator[Any]:
+def decode_packets(stream: Any, packets: Iterable[Any], strict: bool) -> Iterator[Any]:
     import av
 
     for packet in packets:
@@ -72,6 +70,29 @@ def _frames(stream: Any, packets: Iterable[Any], strict: bool) -> Iterator[Any]:
                 raise
 
 
+def upright(frame: Any, size: tuple[int, int]) -> NDArray[np.uint8]:
+    """The RGB picture of a decoded frame, at the width and height of the first, since a stream may change its size."""
+    picture = frame.to_ndarray(format="rgb24", width=size[0], height=size[1])
+    # Phones store sideways frames with an angle, which PyAV gives counter-clockwise.
+    return np.ascontiguousarray(np.rot90(picture, round(frame.rotation / 90)))
+
+
+def best_stream(container: Any, name: Path | str) -> Any:
+    import av
+
+    stream = container.streams.best("video")  # not a cover picture
+    if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
+        raise InputError(f"{name} holds no video that FFmpeg can decode.")
+    check_size(name, stream.codec_context.width or 1, stream.codec_context.height or 1)
+    return stream
+
+
+def stated_rate(stream: Any) -> float:
+    """Or 0. For a bare stream, which has no times, the container's rate is a default and the codec's is real."""
+    codec_rate = stream.codec_context.framerate if stream.start_time is None else None
+    return float(codec_rate or stream.average_rate or stream.guessed_rate or 0)
+
+
 @contextmanager
 def _open(path: Path) -> Iterator[Any]:
     import av
@@ -79,11 +100,7 @@ def _open(path: Path) -> Iterator[Any]:
     try:
         # A `Path` is never taken for an address or a pattern, and a playlist may not name an address.
         with av.open(path, options={"protocol_whitelist": "file"}) as container:
-            stream = container.streams.best("video")  # not a cover picture
-            if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
-                raise InputError(f"{path} holds no video that FFmpeg can decode.")
-            check_size(path, stream.codec_context.width or 1, stream.codec_context.height or 1)
-            yield stream
+            yield best_stream(container, path)
     except av.FFmpegError as error:
         raise InputError(f"{path} is damaged, cut short or not a video: {error.strerror}.") from None
 
@@ -112,7 +129,7 @@ def _first_packets_are_frames(path: Path) -> bool:
     """They are not if each is one field of a frame, or if some refer to frames from before the recording."""
     with _open(path) as stream:
         packets = list(islice((packet for packet in stream.container.demux(stream) if packet.size), _TRIAL_PACKETS))
-        decoded = sum(1 for _ in _frames(stream, [*packets, None], strict=False))
+        decoded = sum(1 for _ in decode_packets(stream, [*packets, None], strict=False))
         return decoded == sum(not packet.is_discard for packet in packets)
 
 

@@ -1,6 +1,7 @@
 """Result and detection files in each benchmark's own format."""
 
 import json
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,8 @@ from mottrack.data.sequence import Sequence
 
 _BOX_DECIMALS, _SCORE_DECIMALS = 3, 6
 _BOX, _SCORE = f"%.{_BOX_DECIMALS}f", f"%.{_SCORE_DECIMALS}f"
-_MOT = f"%d,%d,{_BOX},{_BOX},{_BOX},{_BOX},{_SCORE},%s,-1,-1\n"
+_ROW = f"%d,%d,{_BOX},{_BOX},{_BOX},{_BOX},{_SCORE},%s"
+CSV_HEADER = "frame,id,left,top,width,height,score,class,predicted,time\n"
 _KITTI = f"%d %d %s -1 -1 -10 {_BOX} {_BOX} {_BOX} {_BOX} -1 -1 -1 -1000 -1000 -1000 -10 {_SCORE}\n"
 
 
@@ -48,11 +50,45 @@ def as_written(sequence: Sequence, table: BoxTable) -> BoxTable:
 
 
 def mot_lines(
-    frames: ArrayLike, ids: ArrayLike, boxes: ArrayLike, scores: ArrayLike, labels: ArrayLike | None = None
-) -> str:
-    """MOTChallenge rows for (N, 4) x1, y1, x2, y2 `boxes`. `frames` is one frame number as written, or N of them."""
+    frames: ArrayLike, ids: ArrayLike, boxes: ArrayLike, scores: ArrayLike, labels: ArrayLike | None = None,
+    predicted: ArrayLike | None = None,
+) -> str:  # fmt: skip
+    """MOTChallenge rows for (N, 4) x1, y1, x2, y2 `boxes`. `frames` is one frame number as written, or N of them.
+
+    The boxes that are `predicted` get 0 in the last column, a world coordinate that 2D readers do not use.
+    """
+    columns = frames, ids, *_sized(boxes), scores, -1 if labels is None else labels
+    if predicted is None:
+        return _lines(_ROW + ",-1,-1\n", *columns)
+    return _lines(_ROW + ",-1,%d\n", *columns, np.where(predicted, 0, -1))
+
+
+def csv_lines(
+    frame: int, seconds: float, ids: ArrayLike, boxes: ArrayLike, scores: ArrayLike, names: list[str],
+    predicted: ArrayLike,
+) -> str:  # fmt: skip
+    """One frame's rows under `CSV_HEADER`."""
+    # A spreadsheet would run a name that starts like a formula.
+    cells = [_cell("'" + name if re.match(r"\s*[=+@-](?!\d+$)", name) else name) for name in names]
+    return _lines(_ROW + ",%d,%.3f\n", frame, ids, *_sized(boxes), scores, np.array(cells, object), predicted, seconds)
+
+
+def json_line(frame: int, seconds: float, ids: Any, boxes: Any, scores: Any, names: list[str], predicted: Any) -> str:
+    """One frame, with or without tracks."""
+    columns = ids.tolist(), boxes.round(_BOX_DECIMALS).tolist(), scores.round(_SCORE_DECIMALS).tolist(), names
+    keys = "id", "box", "score", "class", "predicted"
+    tracks = [dict(zip(keys, row, strict=True)) for row in zip(*columns, predicted.tolist(), strict=True)]
+    return json.dumps({"format": 1, "frame": frame, "time": round(seconds, 3), "tracks": tracks}) + "\n"
+
+
+def _sized(boxes: ArrayLike) -> tuple[NDArray[np.float64], ...]:
     x1, y1, x2, y2 = np.asarray(boxes, np.float64).reshape(-1, 4).T
-    return _lines(_MOT, frames, ids, x1, y1, x2 - x1, y2 - y1, scores, -1 if labels is None else labels)
+    return x1, y1, x2 - x1, y2 - y1
+
+
+def _cell(name: str) -> str:
+    name = " ".join(name.split())
+    return '"' + name.replace('"', '""') + '"' if set(name) & set(',"') else name
 
 
 def class_column(sequence: Sequence, labels: NDArray[np.int64]) -> NDArray[Any] | None:
@@ -62,9 +98,7 @@ def class_column(sequence: Sequence, labels: NDArray[np.int64]) -> NDArray[Any] 
     if not isinstance(sequence.class_names, NamedClasses):
         return labels
     present, indices = np.unique(labels, return_inverse=True)
-    names = (" ".join(sequence.class_names[label].split()) for label in present.tolist())
-    quoted = ['"' + name.replace('"', '""') + '"' if set(name) & set(',"') else name for name in names]
-    return np.array(quoted, object)[indices]
+    return np.array([_cell(sequence.class_names[label]) for label in present.tolist()], object)[indices]
 
 
 def _has_one_class(sequence: Sequence) -> bool:

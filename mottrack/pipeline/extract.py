@@ -15,9 +15,9 @@ from mottrack.data.boxes import BoxTable
 from mottrack.data.sequence import Sequence, take_frames
 from mottrack.devices import numerics, prefetch
 from mottrack.digests import digest
-from mottrack.pipeline.camera import chain_warps
+from mottrack.pipeline.camera import chain_cuts, chain_warps
 from mottrack.pipeline.execute import Executor
-from mottrack.pipeline.reuse import CachedDetections, CachedEmbeddings, CachedWarps, StoredVectors, chunks
+from mottrack.pipeline.reuse import CachedDetections, CachedEmbeddings, CachedMotions, StoredVectors, chunks
 from mottrack.pipeline.worker import Call, Failure
 from mottrack.plugin.datasets import require_inputs
 from mottrack.plugin.detectors import Detections, Frame, Selection, as_table, detect_frames, detector_inputs, frame_of
@@ -50,7 +50,9 @@ class Inputs:
 
     Attributes:
         embeddings: Those of the detections, by the embedder's SPEC.
-        warps: (T, 2, 3) from each frame's predecessor to it.
+        warps: (T, 2, 3) from each frame's predecessor to it, judged by what lies behind the detections.
+        raw_warps: The same from the pictures alone, for methods that read no detections.
+        cuts: (T,) Whether each frame starts a new shot.
         seconds: What each stage took when it was first computed.
         failures: The message of each stage that failed.
         devices: The kinds of device that networks ran on.
@@ -60,6 +62,8 @@ class Inputs:
     detections: BoxTable
     embeddings: Mapping[str, Embeddings] = field(default_factory=dict)
     warps: NDArray[np.float64] | None = None
+    raw_warps: NDArray[np.float64] | None = None
+    cuts: NDArray[np.bool_] | None = None
     seconds: Mapping[Stage, float] = field(default_factory=dict)
     failures: Mapping[Stage, str] = field(default_factory=dict)
     devices: frozenset[str] = frozenset()
@@ -87,6 +91,8 @@ class Inputs:
             detections=detections.select(keep[rows]),
             embeddings={spec: vectors.select(rows[keep[rows]]) for spec, vectors in self.embeddings.items()},
             warps=None if self.warps is None else chain_warps(self.warps, frames),
+            raw_warps=None if self.raw_warps is None else chain_warps(self.raw_warps, frames),
+            cuts=None if self.cuts is None else chain_cuts(self.cuts, frames),
             seconds={stage: seconds / stride for stage, seconds in self.seconds.items()},
         )
 
@@ -147,13 +153,15 @@ def extract(inputs: Inputs, stages: list[Stage], loader: Loader, stride: int = 1
     rows = np.arange(len(detections))
     vectors = {stage.spec: StoredVectors(cached.keys, rows) for stage, cached in walk.embeddings.items()}
     devices = {numerics(loader.device) for stage in stages if _runs_a_network(stage, loader)}
+    inputs = replace(inputs, detections=detections)
+    for cached in walk.cameras.values():
+        inputs = replace(inputs, warps=cached.behind(detections), raw_warps=cached.warps, cuts=cached.cuts)
     return replace(
         inputs,
-        detections=detections,
         embeddings={**inputs.embeddings, **vectors},
-        warps=next((np.array(cached.warps) for cached in walk.cameras.values()), inputs.warps),
         seconds=seconds
-        | {stage: cached.seconds for stage, cached in (*walk.embeddings.items(), *walk.cameras.items())},
+        | {stage: cached.seconds for stage, cached in walk.embeddings.items()}
+        | {stage: cached.seconds for stage, cached in walk.cameras.items()},
         devices=inputs.devices | devices,
     )
 
@@ -178,7 +186,7 @@ class _Walk:
         for stage in stages:
             require_inputs(f"The {stage}", ["pictures"], [sequence])
         self.sequence, self.stride, self.next_row = sequence, stride, 0
-        self.cameras = {stage: CachedWarps(stage.spec, sequence) for stage in stages if stage.kind == "camera"}
+        self.cameras = {stage: CachedMotions(stage.spec, sequence) for stage in stages if stage.kind == "camera"}
         self.embeddings = {
             stage: CachedEmbeddings(loader.choose(*stage), sequence, loader, stride)
             for stage in stages

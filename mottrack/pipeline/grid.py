@@ -63,11 +63,13 @@ def obstacle(plan: Plan, method: Method, inputs: list[Inputs]) -> str | None:
 
 def make_job(plan: Plan, method: Method, inputs: Inputs) -> Job:
     """It gets only what the method reads, so that nothing that other rows asked for can reach it."""
-    needs, stages = plan.needs(method), dict(plan.stages(method))
+    needs = plan.needs(method)
     own = replace(
         inputs if needs.reads_detections else Inputs.without_boxes(inputs.sequence),
         embeddings={spec: vectors for spec, vectors in inputs.embeddings.items() if spec == method.embedder},
-        warps=inputs.warps if "camera" in stages else None,
+        warps=inputs.warps if needs.reads_detections else inputs.raw_warps,
+        raw_warps=None,
+        cuts=inputs.cuts,
     )
     return Job(plan.loader, method, own, needs, plan.experiment.seed)
 

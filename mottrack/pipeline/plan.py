@@ -118,7 +118,7 @@ class Plan:
         specs = {
             "detector": self.experiment.detector.only if needs.reads_detections else None,
             "embedder": None if method.control or method.embedder in self.stored else method.embedder,
-            "camera": self.experiment.camera if "warp" in needs.used and self.has_camera else None,
+            "camera": self.experiment.camera if self.has_camera else None,  # every tracker is told of cuts
         }
         return [Stage(kind, spec) for kind, spec in specs.items() if spec]
 
@@ -294,6 +294,10 @@ def _row(plan: Plan, method: Method, condition: Condition) -> Row:
     row.protocol = _protocol(plan, method)
     row.rules = next((sequence.protocol for sequence in sequences if sequence.has_truth), None)
     row.split, row.camera = plan.experiment.split, stages.get("camera")
+    names = ((kind, getattr(method, kind)) for kind in ("tracker", "embedder", "cost"))
+    meanings = ((kind, name, plan.loader.registry.stands_for(kind, name)) for kind, name in names if name)
+    if renamed := {kind: spec for kind, name, spec in meanings if spec != name}:
+        row.stands_for = renamed
     row.synthetic = any(sequence.synthetic for sequence in sequences)
     parts = [("tracker", method.tracker), *stages.items(), *(("post", spec) for spec in split_chain(method.post))]
     adapted = [Component(kind=kind, spec=spec) for kind, spec in parts if (kind, spec) in plan.adapted]

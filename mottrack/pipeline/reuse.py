@@ -269,19 +269,43 @@ class CachedEmbeddings(_Entries):
         return self.model.embed(image, sample.boxes)
 
 
-class CachedWarps:
-    """The camera's warps in one sequence. If the cache lacks them, it must be shown every picture."""
+class CachedMotions:
+    """The camera's motion in each frame of one sequence. If the cache lacks it, it must be shown every picture."""
 
     def __init__(self, method: str, sequence: Sequence) -> None:
         self._key = digest(_footage_key(sequence), method, digest_files([camera.__file__]))
-        self._motion, self._length = camera.CameraMotion(method), sequence.length
-        entry = cache.load("warps", self._key) or {"warps": (), "seconds": 0.0}
-        self.warps, self.seconds = list(entry["warps"]), entry["seconds"]
-        self.wants_pictures = not self.warps
+        self._camera, self._length = camera.CameraMotion(method), sequence.length
+        self._motions: list[camera.Motion] = []
+        self._entry = cache.load("warps", self._key) or {}
+        self.seconds, self.wants_pictures = self._entry.get("seconds", 0.0), not self._entry
+
+    @property
+    def warps(self) -> NDArray[np.float64]:
+        """(T, 2, 3) From the pictures alone."""
+        return self._entry["warps"]
+
+    @property
+    def cuts(self) -> NDArray[np.bool_]:
+        return self._entry["cuts"]
 
     def show(self, image: Any) -> None:
         start = time.perf_counter()
-        self.warps.append(self._motion.update(image))
+        self._motions.append(self._camera.update(image))
         self.seconds += time.perf_counter() - start
-        if len(self.warps) == self._length:
-            cache.store("warps", self._key, {"warps": np.array(self.warps), "seconds": self.seconds})
+        if len(self._motions) == self._length:
+            warps, cuts, flows, shapes, factors = zip(*self._motions, strict=True)
+            columns = {"warps": warps, "cuts": cuts, "shapes": shapes, "factors": factors, "counts": [*map(len, flows)]}
+            self._entry = {name: np.array(column) for name, column in columns.items()}
+            self._entry |= {"flow": np.concatenate(flows), "seconds": self.seconds}
+            cache.store("warps", self._key, self._entry)
+
+    def behind(self, boxes: BoxTable) -> NDArray[np.float64]:
+        """(T, 2, 3) The warps of the background. Other boxes need no picture to be read again."""
+        key, entry = digest(self._key, boxes.offsets, boxes.boxes, boxes.scores), self._entry
+        if stored := cache.load("warps", key):
+            return stored["warps"]
+        flows = np.split(entry["flow"], entry["counts"].cumsum()[:-1])
+        motions = map(camera.Motion, self.warps, self.cuts, flows, entry["shapes"], entry["factors"])
+        warps = np.array([motion.behind(*frame_of(boxes, frame)[:2]) for frame, motion in enumerate(motions)])
+        cache.store("warps", key, {"warps": warps})
+        return warps

@@ -134,7 +134,7 @@ def _key(search: Search, tracker: Choice, default_score: float) -> str:
     weights = [digest_files(one.weights().files) for one in choices]
     data = [
         digest(labels_digest(job.sequence), job.sequence.fps, job.sequence.protocol, windows)
-        + digest(job.inputs.detections, job.embeddings, job.inputs.warps, job.sequence.public())
+        + digest(job.inputs.detections, job.embeddings, job.inputs.warps, job.inputs.cuts, job.sequence.public())
         for job, windows in search.parts
     ]
     return digest(

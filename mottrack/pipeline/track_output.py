@@ -10,27 +10,35 @@ from itertools import count
 from pathlib import Path
 from typing import Any, BinaryIO, Self
 
+import numpy as np
+
 from mottrack.data.drawing import TrackPainter
 from mottrack.data.pictures import VIDEO_SUFFIXES, PictureFolder, is_picture
 from mottrack.data.sequence import Sequence
-from mottrack.data.writing import class_column, mot_lines
+from mottrack.data.writing import CSV_HEADER, class_column, csv_lines, json_line, mot_lines
 from mottrack.engine.protocol import Tracked
 from mottrack.errors import InputError, RunError
+from mottrack.pipeline.run import Pipeline
+from mottrack.plugin.detectors import Frame
 from mottrack.wording import listed
 
 log = logging.getLogger(__name__)
 
 _TRAIL_SECONDS = 2
+STANDARD_OUTPUT = Path("-")
 
 
 class TrackOutput:
-    """MOT text and an optional video. Files that had these names wait beside them until the new ones are complete."""
+    """Text, and perhaps a video. Files that had these names wait beside them until the new ones are complete."""
 
-    def __init__(self, out: Path, video: Path | None, sequence: Sequence, with_labels: bool) -> None:
+    def __init__(
+        self, out: Path, video: Path | None, sequence: Sequence, pipeline: Pipeline, with_labels: bool
+    ) -> None:
         self.frames = 0
         self.labels: set[int] = set()
-        self._paths = [path.resolve() if path.is_file() else path for path in (out, video) if path]
-        self._sequence = sequence
+        self._paths = [path.resolve() if _is_file(path) else path for path in (out, video) if path]
+        self._format = ".jsonl" if out == STANDARD_OUTPUT else out.suffix.lower()
+        self._sequence, self._pipeline = sequence, pipeline
         self._with_labels = with_labels
         self._painter = TrackPainter(round(_TRAIL_SECONDS * sequence.fps))
         self._files, self._signals = ExitStack(), ExitStack()
@@ -39,17 +47,32 @@ class TrackOutput:
         self._video: Any = None
         self._size = 0
 
-    def write(self, tracked: Tracked, image: Any, seconds: float | None) -> None:
-        assert tracked.scores is not None
-        labels = tracked.labels if self._with_labels else None
-        self.labels.update(() if labels is None else labels.tolist())
-        classes = None if labels is None else class_column(self._sequence, labels)
-        lines = mot_lines(self.frames + 1, tracked.ids, tracked.boxes, tracked.scores, classes).encode()
+    def write(self, frame: Frame, tracked: Tracked) -> None:
+        if not self._pipeline.needs.reads_detections:  # its boxes are its own findings, not predictions
+            tracked = tracked._replace(rows=np.zeros_like(tracked.rows))
+        lines = self._lines(frame, tracked).encode()
         with _stops_deferred():
             self._append(self._text or self._open(), lines)
             if self._video:
-                self._video.write(self._painter.draw(image, tracked.ids, tracked.boxes), seconds)
+                self._video.write(
+                    self._painter.draw(frame.image, tracked.ids, tracked.boxes, tracked.rows < 0), frame.time
+                )
             self.frames += 1
+
+    def _lines(self, frame: Frame, tracked: Tracked) -> str:
+        ids, boxes, rows, scores, labels = tracked
+        assert scores is not None and labels is not None
+        if self._format not in (".csv", ".jsonl"):
+            self.labels.update(labels.tolist() if self._with_labels else ())
+            classes = class_column(self._sequence, labels) if self._with_labels else None
+            return mot_lines(frame.index + 1, ids, boxes, scores, classes, rows < 0)
+        names = [self._pipeline.class_names.get(label, str(label)) for label in labels.tolist()]
+        seconds = frame.index / self._sequence.fps if frame.time is None else frame.time
+        if self._format == ".jsonl":
+            return json_line(frame.index + 1, seconds, ids, boxes, scores, names, rows < 0)
+        return CSV_HEADER * (self.frames == 0) + csv_lines(
+            frame.index + 1, seconds, ids, boxes, scores, names, rows < 0
+        )
 
     def _append(self, text: BinaryIO, lines: bytes) -> None:
         """All of a frame's lines, or none."""
@@ -57,8 +80,11 @@ class TrackOutput:
             written = 0
             while written < len(lines):
                 written += text.write(lines[written:])
+            text.flush()
+        except BrokenPipeError:
+            raise  # the reader has all that it wants
         except OSError as error:
-            if text.seekable():
+            if _is_file(self._paths[0]):
                 text.truncate(self._size)
             raise RunError(f"{self._paths[0]} could not be written: {error.strerror}.") from None
         self._size += written
@@ -66,13 +92,14 @@ class TrackOutput:
     def _open(self) -> BinaryIO:
         for path in self._paths:
             path.parent.mkdir(parents=True, exist_ok=True)
-            if path.is_file():
+            if _is_file(path):
                 self._earlier[path] = path.rename(_free_name(path, "earlier"))
         for video in self._paths[1:]:
             from mottrack.data.video_writer import VideoWriter
 
             self._video = self._files.enter_context(VideoWriter(video, self._sequence.fps))
-        self._text = self._files.enter_context(self._paths[0].open("wb", buffering=0))  # some follow it as it grows
+        out = self._paths[0]  # unbuffered, since some follow it as it grows
+        self._text = sys.stdout.buffer if out == STANDARD_OUTPUT else self._files.enter_context(out.open("wb", 0))
         return self._text
 
     def __enter__(self) -> Self:
@@ -101,10 +128,14 @@ class TrackOutput:
                 if path.exists():
                     kept[kept.index(path)] = path.rename(_free_name(path, "partial"))
                 earlier.rename(path)
-        if stop and self.frames:
+        if stop and self.frames and kept != [STANDARD_OUTPUT]:
             log.warning(
                 "Stopped after frame %d. The tracks up to there are in %s.", self.frames, listed(map(str, kept))
             )
+
+
+def _is_file(path: Path) -> bool:
+    return path != STANDARD_OUTPUT and path.is_file()
 
 
 def _free_name(path: Path, word: str) -> Path:

@@ -59,7 +59,7 @@ class Frame:
         truth: The labelled boxes that count in a score, for ``"truth"``.
         public: The sequence's own detections, for ``"public"``.
         previous: All that this detector returned for the frame before, for ``"previous"``.
-        time: In seconds, where `track` reads a source that records it.
+        time: In seconds, where the source records it.
         columns: Further columns of the boxes that a file gives for this frame.
     """
 

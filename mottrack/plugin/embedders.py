@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from mottrack.data.boxes import checked_boxes
 from mottrack.data.crops import cut_crops
 from mottrack.devices import Batcher, download, prefetch, upload
+from mottrack.errors import InputError
 from mottrack.plugin.component import Choice
 from mottrack.plugin.model import Model, batches, checked_image
 from mottrack.plugin.registry import Registry, load_registry
@@ -38,6 +39,8 @@ class Embedder(Model):
     """
 
     def __init__(self, choice: Choice, device: str = "auto", **supplied: Any) -> None:
+        if "detections" in choice.component.entry.needs:
+            raise InputError(f"The {choice.component} reads stored vectors, which only compare and tune can use.")
         super().__init__(choice, device, **supplied)
         size = np.asarray(getattr(self.model, "input_size", ()))
         if size.shape != (2,) or size.min() < 1 or not callable(getattr(self.model, "encode", None)):
@@ -123,7 +126,7 @@ def embed_frames(
 def _cut_frame(embedders: Sequence[Embedder], image: Any, boxes: ArrayLike) -> list[Crops]:
     """The crops for each embedder. The picture moves once per device, and is cut once per size."""
     boxes = checked_boxes(download(boxes))
-    if len(boxes) == 0:
+    if len(boxes) == 0 or not embedders:
         return [Crops((), np.zeros(0, bool))] * len(embedders)
     image = checked_image(image)
     wanted = [(embedder.crop_device, embedder.input_size) for embedder in embedders]

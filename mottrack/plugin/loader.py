@@ -8,7 +8,6 @@ from typing import Any
 
 from mottrack.data.sequence import Sequence
 from mottrack.digests import digest
-from mottrack.errors import InputError
 from mottrack.plugin.component import Choice
 from mottrack.plugin.detectors import Detector
 from mottrack.plugin.embedders import Embedder
@@ -42,8 +41,6 @@ class Loader:
     def load(self, choice: Choice, sequence: Sequence) -> Any:
         """The `Detector` or `Embedder` to run on this sequence."""
         kind, supplied, models = choice.component.kind, supplied_to(choice, sequence), _loaded(self)[1]
-        if kind == "embedder" and "detections" in choice.component.entry.needs:
-            raise InputError(f"The {choice.component} reads stored vectors, which only compare and tune can use.")
         known = models.get((kind, choice.spec))
         if known is None or known[0] != digest(supplied):
             model = (Detector if kind == "detector" else Embedder)(choice, self.device, **supplied)

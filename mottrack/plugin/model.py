@@ -1,7 +1,10 @@
 """What detectors and embedders have in common: a plugin's object, run in batches and blamed for its own faults."""
 
+import pickle
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
+from dataclasses import replace
+from threading import Lock
 from typing import Any, TypeVar
 
 import numpy as np
@@ -18,6 +21,8 @@ T = TypeVar("T")
 class Model:
     """`supplied` holds the data's ``fps`` and ``class_names``, for a factory that names them.
 
+    Threads may share one, and take turns at its network. A pickle holds its options, and loads the weights again.
+
     Attributes:
         model: What the factory gave.
         reads: The files that it has read. None for a built-in plugin, which declares them.
@@ -27,11 +32,17 @@ class Model:
 
     def __init__(self, choice: Choice, device: str, **supplied: Any) -> None:
         numerics(device)  # refuses a mistyped device, even for a plugin that takes none
-        self.choice = choice
+        self.choice, self._arguments, self._turn = choice, (device, supplied), Lock()
         self.device = device if choice.takes("device") else "cpu"
         self.reads = None if choice.component.is_built_in else FileReads()
         with self.reads or nullcontext():
             self.model = choice.create(device=device, **supplied)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        import cloudpickle  # the factory may be from a plugin file
+
+        choice = replace(self.choice, component=replace(self.choice.component))  # without what it has loaded
+        return _load_again, (cloudpickle.dumps((type(self), choice, *self._arguments)),)
 
     def _run(self, function: Callable[[Any], T], items: Any) -> list[T]:
         """The result of `function` for each batch of `items`."""
@@ -42,7 +53,8 @@ class Model:
                 return function(batch)
 
         try:
-            return self.batcher.run(watched, items)
+            with self._turn:
+                return self.batcher.run(watched, items)
         except MottrackError:
             raise
         except Exception as error:
@@ -50,6 +62,11 @@ class Model:
 
     def _broken(self, what: str) -> PluginError:
         return self.choice.component.fault(f"{what.rstrip('.')}.")
+
+
+def _load_again(saved: bytes) -> Any:
+    kind, choice, device, supplied = pickle.loads(saved)
+    return kind(choice, device, **supplied)
 
 
 def batches(

@@ -83,7 +83,7 @@ def test_one_pass_serves_all_and_equals_the_plain_way(bench):
     found = bench.extract(embedders=["colour", "histogram"], camera="flow")
     assert bench.decoded == list(range(LENGTH)) and len(bench.calls("detect")) == LENGTH
     loader, images, boxes = Loader((bench.plugin,)), list(bench.sequence.pictures), found.detections
-    np.testing.assert_array_equal(found.warps, list(map(CameraMotion("flow").update, images)))
+    np.testing.assert_array_equal(found.raw_warps, [motion.warp for motion in map(CameraMotion("flow").update, images)])
     for spec, entries in zip(["colour", "histogram"], found.embeddings.values(), strict=True):
         embedder = Embedder(loader.choose("embedder", spec))
         plain = np.vstack([embedder.embed(image, boxes.boxes[boxes.rows(frame)]) for frame, image in enumerate(images)])
