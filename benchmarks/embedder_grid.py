@@ -24,7 +24,8 @@ BUNDLED = {"odesa": "paper", "hardnet:weights=bundled": "hardnet", "sosnet:weigh
 def plain_network(weights):
     import torch
 
-    from mottrack_plugins.odesa.model_file import find_model, load_model, read_description
+    from mottrack_plugins.odesa.model_file import find_model, read_description
+    from mottrack_plugins.odesa.networks import load_model
 
     path = find_model(weights)
     network, size = load_model(path).eval(), read_description(path).architecture.size

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from mottrack.plugin.entry import Entry
-from mottrack.plugin.hooks import hookimpl
+from mottrack import Entry, hookimpl
 
 _PAPER = "Borysenko, Mykheievskyi and Porokhonskyy, ODESA: Object Descriptor that is Smooth Appearance-wise, 2020"
 
@@ -23,7 +22,7 @@ def mottrack_embedders() -> Iterator[Entry]:
 @hookimpl
 def mottrack_trainers() -> Iterator[Entry]:
     for name, summary, reference in (
-        ("odesa", "Train ODESA on photographs, or adapt it to unlabelled video.", _PAPER),
+        ("odesa", "Train ODESA on photographs, or adapt it to video, with or without labels.", _PAPER),
         ("hardnet", "Train HardNet on photographs.", "Mishchuk et al., NeurIPS 2017"),
         ("sosnet", "Train SOSNet on photographs.", "Tian et al., CVPR 2019"),
     ):

@@ -3,13 +3,12 @@
 from collections.abc import Mapping
 from typing import Annotated, Any
 
-from mottrack.devices import resolve_device
-from mottrack.errors import InputError
-from mottrack.plugin.entry import Weights
+from mottrack import Weights
+from mottrack.api import InputError, resolve_device
 from mottrack_plugins.embedders.network import Encoder, Half, network_embedder
 from mottrack_plugins.embedders.onnx_encoder import OnnxEncoder
 from mottrack_plugins.embedders.pixel_scale import UNIT
-from mottrack_plugins.odesa.model_file import find_model, load_model, read_description, read_graph
+from mottrack_plugins.odesa.model_file import find_model, read_description, read_graph
 
 
 def odesa(
@@ -20,6 +19,8 @@ def odesa(
     path = find_model(weights)
     size = read_description(path).architecture.size
     if resolve_device(device) != "cpu":
+        from mottrack_plugins.odesa.networks import load_model
+
         return network_embedder(load_model, path, input_size=(size, size), device=device, half=half)
     graph, values = read_graph(path)
     try:

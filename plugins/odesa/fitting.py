@@ -4,45 +4,88 @@ import logging
 import math
 import time
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
 
-from mottrack.api import digest
-from mottrack.devices import resolve_device
-from mottrack_plugins.odesa.atlas import Atlas
-from mottrack_plugins.odesa.camera import add_noise, lower_resolution
+from mottrack.api import InputError, digest, resolve_device
 from mottrack_plugins.odesa.collage import draw_collages
-from mottrack_plugins.odesa.keypoints import create_keypoint_detector
 from mottrack_plugins.odesa.loop import describe_pairs, train
 from mottrack_plugins.odesa.losses import TripletLoss, contrastive_loss, guard_collapse, halves_loss
 from mottrack_plugins.odesa.model_file import PLUS, Architecture, Description, save_model
-from mottrack_plugins.odesa.networks import PartsNet, build_network
-from mottrack_plugins.odesa.patches import KeypointPatches
-from mottrack_plugins.odesa.runs import Photographs, Run
-from mottrack_plugins.odesa.scenes import Scene, read_scenes
-from mottrack_plugins.odesa.tracklet_pairs import TrackletPairs, Tracklets
+from mottrack_plugins.odesa.networks import PartFinder, PlusNet, build_network
+from mottrack_plugins.odesa.patches import KeypointPatches, create_keypoint_detector, lower_resolution
+from mottrack_plugins.odesa.sampling import Atlas, add_noise
+from mottrack_plugins.odesa.scenes import Scene
+from mottrack_plugins.odesa.tracklets import TrackletPairs, Tracklets
 
 log = logging.getLogger(__name__)
 Net = TypeVar("Net", bound=nn.Module)
 
+# Steps and pairs per step. No number of steps means the paper's 20 epochs.
+SCHEDULES = {
+    "paper": {"full": (0, 512), "quick": (1500, 128)},
+    "plus": {"full": (8000, 256), "quick": (2000, 64)},
+    "adapt": {"full": (1000, 128), "quick": (250, 32)},
+}
+LEARNING_RATES = {"paper": 0.1, "plus": 3e-3, "adapt": 2e-3}
 EPOCHS = 20
-PART_SHARPNESS = 0.5  # parts learned on synthetic objects pick out too few pixels of real ones
-ADAPTED_COLOUR_SHARE = 0.4  # the learned half deserves more weight once it has seen real objects
+PART_SHARPNESS = 0.45  # parts learned on synthetic objects pick out too few pixels of real ones
+
+
+@dataclass(frozen=True)
+class Run:
+    out: Path
+    steps: int
+    batch: int
+    learning_rate: float
+    seed: int
+    device: str
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.out.with_name(f"{self.out.name}.checkpoint")
+
+
+def plan_run(
+    method: str,
+    out: Path,
+    schedule: str,
+    steps: int | None,
+    batch: int | None,
+    learning_rate: float | None,
+    seed: int,
+    device: str,
+) -> Run:
+    """Fill in what the user left open from the method's schedule."""
+    if out.exists():
+        raise InputError(f"{out} already exists. Choose another --out, or delete it.")
+    out.parent.mkdir(parents=True, exist_ok=True)
+    TemporaryFile(dir=out.parent).close()  # a folder that cannot be written should fail now, not after training
+    usual_steps, usual_batch = SCHEDULES[method][schedule]
+    return Run(
+        out,
+        steps or usual_steps,
+        batch or usual_batch,
+        learning_rate or LEARNING_RATES[method],
+        seed,
+        resolve_device(device),
+    )
 
 
 def fit_descriptor(
-    run: Run, photographs: Photographs, architecture: Architecture, loss: TripletLoss, keypoints: str, jitter: str
+    run: Run, scenes: list[Scene], architecture: Architecture, loss: TripletLoss, keypoints: str, jitter: str
 ) -> None:
     """The paper's method. With their own losses it also makes HardNet and SOSNet."""
-    device = resolve_device(run.device)
-    scenes = read_scenes(photographs.folder, photographs.max_scenes, run.seed)
     torch.manual_seed(run.seed)
-    patches = KeypointPatches(scenes, create_keypoint_detector(keypoints, device), device)
+    patches = KeypointPatches(scenes, create_keypoint_detector(keypoints, run.device), run.device)
     log.info("%d keypoints in %d scenes give %d pairs.", len(patches), len(scenes), patches.pair_count)
-    network = _for_training(build_network(architecture), device)
+    network = _for_training(build_network(architecture), run.device)
     optimizer = torch.optim.SGD(network.parameters(), run.learning_rate, momentum=0.9, weight_decay=1e-4)
 
     def next_loss() -> Tensor:
@@ -61,42 +104,39 @@ def fit_descriptor(
     )
 
 
-def fit_plus(run: Run, photographs: Photographs) -> None:
-    device = resolve_device(run.device)
-    scenes = read_scenes(photographs.folder, photographs.max_scenes, run.seed)
-    atlas = Atlas([scene.pictures[0] for scene in scenes], device)
+def fit_plus(run: Run, scenes: list[Scene]) -> None:
+    atlas = Atlas([scene.pictures[0] for scene in scenes], "cpu")
     torch.manual_seed(run.seed)
-    network = _for_training(PartsNet(PLUS), device)
-    _fit(
-        run,
-        run.steps,
-        network,
-        lambda: halves_loss(*describe_pairs(network, draw_collages(atlas, run.batch, PLUS.size))),
-        torch.optim.AdamW(network.parameters(), run.learning_rate, weight_decay=0.05),
-        _describe(PLUS, scenes, "synthetic objects cut from"),
-        finish=lambda: network.soften_parts(PART_SHARPNESS),
-    )
+    network = _for_training(PlusNet(PLUS), run.device)
+
+    def next_loss() -> Tensor:
+        pairs = draw_collages(atlas, run.batch, PLUS.size).to(run.device)
+        return halves_loss(network.LEARNED, *describe_pairs(network, pairs))
+
+    optimizer = torch.optim.AdamW(network.parameters(), run.learning_rate, weight_decay=0.05)
+    description = _describe(PLUS, scenes, "synthetic objects textured from")
+    _fit(run, run.steps, network, next_loss, optimizer, description, lambda: network.soften_parts(PART_SHARPNESS))
 
 
 def fit_tracklets(run: Run, network: nn.Module, start: Description, tracklets: Tracklets) -> None:
-    device = resolve_device(run.device)
-    pairs = TrackletPairs(tracklets, device)
-    network = _for_training(network, device)
+    pairs = TrackletPairs(tracklets, run.device)
+    network = _for_training(network, run.device)
     loss: Callable[..., Tensor] = contrastive_loss
-    if isinstance(network, PartsNet):
-        loss = halves_loss
-        network.colour_share.fill_(ADAPTED_COLOUR_SHARE)
+    if isinstance(network, PartFinder):
+        loss = partial(halves_loss, network.LEARNED)
+        network.trust_learned_features()
 
     def next_loss() -> Tensor:
         crops, different = pairs.draw(run.batch)
         return loss(*describe_pairs(network, crops), different)
 
+    labels = "with labels" if tracklets.labelled else "without labels"
     weights = digest(*(tensor.cpu().numpy() for tensor in network.state_dict().values()))
     description = Description(
         start.architecture,
-        f"{start.trained_on}; adapted, without labels, on {', '.join(tracklets.names)}",
-        tuple(dict.fromkeys(start.footage + tracklets.footage)),
-        {"start": weights, "data": digest(tracklets.crops, tracklets.ids)},
+        f"{start.trained_on}; adapted, {labels}, on {tracklets.description}",
+        tuple(dict.fromkeys(start.footage + tracklets.marks)),
+        {"start": weights, "data": digest(tracklets.crops, tracklets.ids), "labels": tracklets.labelled},
     )
     optimizer = torch.optim.AdamW(network.parameters(), run.learning_rate, weight_decay=0.05)
     _fit(run, run.steps, network, next_loss, optimizer, description)

@@ -13,9 +13,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from mottrack.data.files import write_atomically
-from mottrack.errors import InputError, MottrackError
-from mottrack.progress import progress_bars
+from mottrack import MottrackError
+from mottrack.api import InputError, progress_bars, write_atomically
 
 log = logging.getLogger(__name__)
 

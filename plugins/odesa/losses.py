@@ -1,13 +1,12 @@
 """Losses over a batch of matching pairs. `anchors` and `positives` are (B, E) unit vectors, and row i matches row i."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
 import torch
 from torch import Tensor
 from torch.nn import functional
-
-from mottrack_plugins.odesa.networks import HISTOGRAM_LENGTH
 
 Mining = Literal["anchors", "across", "all"]
 
@@ -57,7 +56,10 @@ def distances(first: Tensor, second: Tensor) -> Tensor:
 
 
 def contrastive_loss(
-    anchors: Tensor, positives: Tensor, different: Tensor | None = None, temperature: float = 0.1
+    anchors: Tensor,
+    positives: Tensor,
+    different: Tensor | None = None,
+    logits: Callable[[Tensor], Tensor] = lambda cosines: cosines / 0.1,
 ) -> Tensor:
     """Cross-entropy of finding each vector's partner among all the others (InfoNCE).
 
@@ -70,7 +72,7 @@ def contrastive_loss(
     vectors = torch.cat([anchors, positives])
     partners = torch.arange(2 * count, device=device).roll(count)
     rivals = different.repeat(2, 2).scatter_(1, partners[:, None], True)
-    return functional.cross_entropy((vectors @ vectors.T / temperature).masked_fill(~rivals, -torch.inf), partners)
+    return functional.cross_entropy(logits(vectors @ vectors.T).masked_fill(~rivals, -torch.inf), partners)
 
 
 def guard_collapse(loss: TripletLoss, anchors: Tensor, positives: Tensor) -> Tensor:
@@ -83,12 +85,15 @@ def guard_collapse(loss: TripletLoss, anchors: Tensor, positives: Tensor) -> Ten
     return torch.where(nearest.mean() < _CROWDED, contrastive_loss(anchors, positives), loss(anchors, positives))
 
 
-def halves_loss(anchors: Tensor, positives: Tensor, different: Tensor | None = None) -> Tensor:
-    """The contrastive loss of each half of `PartsNet`'s vectors, so that neither leans on the other."""
+def halves_loss(learned: int, anchors: Tensor, positives: Tensor, different: Tensor | None = None) -> Tensor:
+    """The contrastive loss of the histograms plus that of the last `learned` values, so neither leans on the other."""
 
-    def loss_of(half: slice, temperature: float) -> Tensor:
-        first, second = (functional.normalize(vectors[:, half]) for vectors in (anchors, positives))
-        return contrastive_loss(first, second, different, temperature)
+    def half(values: slice) -> tuple[Tensor, Tensor]:
+        return functional.normalize(anchors[:, values]), functional.normalize(positives[:, values])
 
-    # Histograms have no negative values, so they lie closer together.
-    return loss_of(slice(HISTOGRAM_LENGTH), 0.04) + loss_of(slice(HISTOGRAM_LENGTH, None), 0.1)
+    def by_ratio(cosines: Tensor) -> Tensor:
+        """Only ratios of distances count, since all histograms of grey look-alikes lie close together."""
+        return -8 * ((1 - cosines).clamp_min(0) + 1e-3).log()
+
+    loss = contrastive_loss(*half(slice(-learned)), different, by_ratio)
+    return loss + contrastive_loss(*half(slice(-learned, None)), different)

@@ -1,7 +1,7 @@
 """A trained model on disk: float16 safetensors, with a versioned description that is readable without torch."""
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load_file
 
-from mottrack.data.files import write_atomically
-from mottrack.errors import InputError, MottrackError
+from mottrack import MottrackError
+from mottrack.api import InputError, write_atomically
 
 if TYPE_CHECKING:
     from torch import nn
@@ -41,9 +41,9 @@ class Architecture:
         return f"{self.network}-{self.colour}-{self.size}-{self.outputs}-{self.standardise}.onnx"
 
 
-PLUS = Architecture("parts", "wheel", size=32, outputs=640)
+PLUS = Architecture("plus", "wheel", size=32, outputs=640)
 _PAPER_OPTIONS = product(("gray", "rgb", "hsv"), (32, 64), (128, 512), ("patch", "channel", "none"))
-ARCHITECTURES = (PLUS, *(Architecture("l2net", *options) for options in _PAPER_OPTIONS))
+ARCHITECTURES = (PLUS, replace(PLUS, network="parts"), *(Architecture("l2net", *options) for options in _PAPER_OPTIONS))
 
 
 @dataclass(frozen=True)
@@ -96,16 +96,6 @@ def read_graph(path: Path) -> tuple[bytes, dict[str, NDArray[np.float32]]]:
         graph = archive.read(read_description(path).architecture.graph_name)
     stored = load_file(path)
     return graph, {name: stored[name].astype(np.float32) for name in stored if "num_batches_tracked" not in name}
-
-
-def load_model(path: Path) -> "nn.Module":
-    """The network in float32 and in evaluation mode."""
-    from mottrack_plugins.embedders.checkpoints import load_strictly, read_state
-    from mottrack_plugins.odesa.networks import build_network
-
-    network = build_network(read_description(path).architecture)
-    load_strictly(network, read_state(path), path)
-    return network.eval()
 
 
 def save_model(path: Path, network: "nn.Module", description: Description) -> None:

@@ -2,22 +2,27 @@
 
 import math
 from collections.abc import Callable
+from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from mottrack_plugins.odesa.model_file import Architecture
+from mottrack_plugins.embedders.checkpoints import load_strictly, read_state
+from mottrack_plugins.odesa.model_file import Architecture, read_description
 
 # Narrow, because they run at the full 64x64: at 8 channels they add a tenth to L2-Net's arithmetic.
 FRONT_CHANNELS = 8
-
-PARTS, BINS = 4, 5
-HISTOGRAM_LENGTH = PARTS * BINS**3
+_DARKEST = -1.3  # of `to_wheel`'s brightness: the first bin of the histograms
 
 
 def build_network(architecture: Architecture) -> nn.Module:
-    return {"l2net": L2Net, "parts": PartsNet}[architecture.network](architecture)
+    return {"l2net": L2Net, "parts": PartsNet, "plus": PlusNet}[architecture.network](architecture)
+
+
+def load_model(path: Path) -> nn.Module:
+    """The network of a model file, in float32 and in evaluation mode."""
+    return load_strictly(build_network(read_description(path).architecture), read_state(path), path)
 
 
 def to_gray(rgb: Tensor) -> Tensor:
@@ -85,49 +90,35 @@ class L2Net(nn.Module):
         return self.head(self.layers(patches))
 
 
-class PartsNet(nn.Module):
-    """The network of `plus`, for 32x32 crops. It finds the parts of the object, and describes them in two ways.
+class PartFinder(nn.Module):
+    """A residual network for 32x32 crops, whose three scales vote on where the parts of the object are."""
 
-    The first `HISTOGRAM_LENGTH` values are a soft colour histogram of each part, and the rest are learned features.
-    Each half has unit length before `colour_share` of the squared length is given to the first.
-    """
+    LEARNED: int  # how many of the vector's last values are learned features; histograms come before them
+    part_positions: Tensor
 
-    colour_share: Tensor
-
-    def __init__(self, architecture: Architecture) -> None:
+    def __init__(self, widths: tuple[int, int, int], part_positions: Tensor) -> None:
         super().__init__()
-        self.fine = nn.Sequential(_layer(3, 24, 2, kernel=4, affine=True), _layer(24, 48, affine=True), _Residual(48))
-        self.middle = nn.Sequential(_layer(48, 96, 2, affine=True), _Residual(96))
-        self.coarse = nn.Sequential(_layer(96, 128, 2, affine=True), _Residual(128), _Residual(128))
-        self.votes = nn.ModuleList(nn.Conv2d(width, PARTS, 1, bias=False) for width in (48, 96, 128))
+        fine, middle, coarse = widths
+        stem = _layer(3, fine // 2, 2, kernel=4, affine=True)
+        self.fine = nn.Sequential(stem, _layer(fine // 2, fine, affine=True), _Residual(fine))
+        self.middle = nn.Sequential(_layer(fine, middle, 2, affine=True), _Residual(middle))
+        self.coarse = nn.Sequential(_layer(middle, coarse, 2, affine=True), _Residual(coarse), _Residual(coarse))
+        self.votes = nn.ModuleList(nn.Conv2d(width, len(part_positions), 1, bias=False) for width in widths)
         for weights in self.votes.parameters():
             nn.init.zeros_(weights)
-        self.part_positions = nn.Parameter(_stripes(PARTS, 16))
-        self.log_bin_weights = nn.Parameter(torch.zeros(HISTOGRAM_LENGTH))
-        self.register_buffer("colour_share", torch.tensor(0.6))
-        pooled, learned = HISTOGRAM_LENGTH + PARTS * 48 + 4 * 128, architecture.outputs - HISTOGRAM_LENGTH
-        self.head = nn.Sequential(
-            nn.Dropout(architecture.dropout),
-            nn.Linear(pooled, 512, bias=False),
-            nn.BatchNorm1d(512),
-            nn.ReLU(inplace=True),
-            nn.Linear(512, learned, bias=False),
-            nn.BatchNorm1d(learned, affine=False),
-        )
+        self.register_buffer("part_positions", part_positions)
 
-    def forward(self, rgb: Tensor) -> Tensor:
-        pixels = to_wheel(rgb)
+    def find_parts(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        """(N, parts, 1024) weights of the pixels that sum to 1, and (N, features) of the parts and of the whole."""
         fine = self.fine(pixels)
         middle = self.middle(fine)
         coarse = self.coarse(middle)
-        logits = self.part_positions + self.votes[0](fine)
-        logits = logits + _resized(self.votes[1](middle), 16) + _resized(self.votes[2](coarse), 16)
-        histograms = soft_histograms(pixels, _resized(logits, 32).flatten(2).softmax(dim=2))
-        parts = logits.flatten(2).softmax(dim=2) @ fine.flatten(2).transpose(1, 2)
+        votes = self.votes[0](fine) + _resized(self.votes[1](middle), 16) + _resized(self.votes[2](coarse), 16)
+        logits = self.part_positions + votes
+        features = logits.flatten(2).softmax(dim=2) @ fine.flatten(2).transpose(1, 2)
         # Rows are kept and columns averaged, since objects turn about the vertical far more than they tip over.
-        learned = self.head(torch.cat([4 * histograms, parts.flatten(1), coarse.mean(dim=3).flatten(1)], dim=1))
-        colours = self.colour_share.sqrt() * functional.normalize(histograms * self.log_bin_weights.exp())
-        return torch.cat([colours, (1 - self.colour_share).sqrt() * functional.normalize(learned)], dim=1)
+        features = torch.cat([features.flatten(1), coarse.mean(dim=3).flatten(1)], dim=1)
+        return _resized(logits, 32).flatten(2).softmax(dim=2), features
 
     @torch.no_grad()
     def soften_parts(self, factor: float) -> None:
@@ -135,21 +126,107 @@ class PartsNet(nn.Module):
         for weights in (self.part_positions, *self.votes.parameters()):
             weights.mul_(factor)
 
+    def trust_learned_features(self) -> None:
+        """Give them more of the vector's length, as they deserve once they have seen real objects."""
+        raise NotImplementedError
 
-def soft_histograms(pixels: Tensor, parts: Tensor) -> Tensor:
-    """(N, HISTOGRAM_LENGTH) cube roots, from `to_wheel` pixels and (N, PARTS, pixels) weights that sum to 1."""
+
+class PlusNet(PartFinder):
+    """The network of `plus`. It describes an object's parts by histograms of colour and of tone, and by features.
+
+    Each of the three blocks has unit length before it is given its share of the squared length.
+    """
+
+    LEARNED = 128
+    COLOUR_PARTS, TINTS, SHADES = 6, 9, 9
+    TONE_PARTS, TONES = 4, 40
+    BRIGHTEST = 1.05
+    shares: Tensor
+    projection: Tensor
+
+    def __init__(self, architecture: Architecture) -> None:
+        stripes = torch.cat([_stripes(self.COLOUR_PARTS, 20, 2), _stripes(self.TONE_PARTS, 10, 1)])
+        super().__init__((32, 64, 96), stripes)
+        histograms = architecture.outputs - self.LEARNED
+        # A random projection keeps distances nearly as they are, in a twelfth of the values.
+        projection = torch.empty(
+            self.COLOUR_PARTS * self.SHADES * self.TINTS**2, histograms - self.TONE_PARTS * self.TONES
+        )
+        self.register_buffer("projection", nn.init.orthogonal_(projection))
+        self.register_buffer("shares", torch.tensor([0.6, 0.25, 0.15]))
+        self.head = _dense_head(histograms + len(stripes) * 32 + 4 * 96, self.LEARNED, architecture.dropout)
+
+    def forward(self, rgb: Tensor) -> Tensor:
+        pixels = to_wheel(rgb)
+        parts, features = self.find_parts(pixels)
+        colour_parts, tone_parts = parts.split([self.COLOUR_PARTS, self.TONE_PARTS], dim=1)
+        colours = colour_counts(pixels, colour_parts, self.TINTS, self.SHADES, self.BRIGHTEST)
+        tones = tone_parts @ _shares(pixels.flatten(2)[:, 2:], _DARKEST, self.BRIGHTEST, self.TONES).transpose(1, 2)
+        # Roots let a few pixels of a rare colour, such as a shoe's, count against the many of a common one.
+        colours = functional.normalize(_root(colours, 0.25) @ self.projection)
+        tones = functional.normalize(_root(tones.flatten(1), 0.4))
+        learned = functional.normalize(self.head(torch.cat([16 * colours, 8 * tones, features], dim=1)))
+        gains = self.shares.sqrt()
+        return torch.cat([gains[0] * colours, gains[1] * tones, gains[2] * learned], dim=1)
+
+    def trust_learned_features(self) -> None:
+        self.shares.copy_(torch.tensor([0.35, 0.15, 0.5]))
+
+
+class PartsNet(PartFinder):
+    """A simpler `PlusNet`, which model files may hold: coarse colour histograms of four parts, then features."""
+
+    LEARNED = 140
+    colour_share: Tensor
+
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__((48, 96, 128), _stripes(4, 10, 4))
+        self.log_bin_weights = nn.Parameter(torch.zeros(4 * 5**3))
+        self.register_buffer("colour_share", torch.tensor(0.6))
+        self.head = _dense_head(4 * (5**3 + 48 + 128), self.LEARNED, architecture.dropout)
+
+    def forward(self, rgb: Tensor) -> Tensor:
+        pixels = to_wheel(rgb)
+        parts, features = self.find_parts(pixels)
+        histograms = _root(colour_counts(pixels, parts, 5, 5, 0.9), 1 / 3)
+        learned = self.head(torch.cat([4 * histograms, features], dim=1))
+        colours = self.colour_share.sqrt() * functional.normalize(histograms * self.log_bin_weights.exp())
+        return torch.cat([colours, (1 - self.colour_share).sqrt() * functional.normalize(learned)], dim=1)
+
+    def trust_learned_features(self) -> None:
+        self.colour_share.fill_(0.4)
+
+
+def colour_counts(pixels: Tensor, parts: Tensor, tints: int, shades: int, brightest: float) -> Tensor:
+    """(N, parts x shades x tints²) soft histograms, from `to_wheel` pixels and (N, parts, pixels) weights."""
     across, along, brightness = pixels.flatten(2).split(1, dim=1)
     # Squashed, so that dull colours, which most objects have, get narrow bins.
-    across, along = (_shares(axis / (axis.abs() + 0.6), -0.7, 0.7) for axis in (across, along))
-    tints = (across[:, :, None] * along[:, None]).flatten(1, 2)
-    tones = (parts[:, :, None] * _shares(brightness, -1.3, 0.9)[:, None]).flatten(1, 2)
-    return ((tones @ tints.transpose(1, 2)).flatten(1) + 1e-4) ** (1 / 3) - 1e-4 ** (1 / 3)
+    across, along = (_shares(axis / (axis.abs() + 0.6), -0.7, 0.7, tints) for axis in (across, along))
+    by_tint = (across[:, :, None] * along[:, None]).flatten(1, 2)
+    by_shade = (parts[:, :, None] * _shares(brightness, _DARKEST, brightest, shades)[:, None]).flatten(1, 2)
+    return (by_shade @ by_tint.transpose(1, 2)).flatten(1)
 
 
-def _shares(values: Tensor, low: float, high: float) -> Tensor:
-    """(N, BINS, pixels) Each of the (N, 1, pixels) values, divided between the two nearest bins."""
-    places = ((values - low) / (high - low)).clamp(0, 1) * (BINS - 1)
-    return (1 - (places - torch.arange(BINS, device=values.device)[:, None]).abs()).relu()
+def _shares(values: Tensor, low: float, high: float, bins: int) -> Tensor:
+    """(N, bins, pixels) Each of the (N, 1, pixels) values, divided between the two nearest bins."""
+    places = ((values - low) / (high - low)).clamp(0, 1) * (bins - 1)
+    return (1 - (places - torch.arange(bins, device=values.device)[:, None]).abs_()).relu_()
+
+
+def _root(counts: Tensor, power: float) -> Tensor:
+    """The constant keeps the gradient finite at 0."""
+    return (counts + 1e-4) ** power - 1e-4**power
+
+
+def _dense_head(inputs: int, outputs: int, dropout: float) -> nn.Sequential:
+    return nn.Sequential(
+        nn.Dropout(dropout),
+        nn.Linear(inputs, 512, bias=False),
+        nn.BatchNorm1d(512),
+        nn.ReLU(inplace=True),
+        nn.Linear(512, outputs, bias=False),
+        nn.BatchNorm1d(outputs, affine=False),
+    )
 
 
 def _resized(maps: Tensor, size: int) -> Tensor:
@@ -165,8 +242,8 @@ class _Residual(nn.Module):
         return features + self.layer(features)
 
 
-def _stripes(count: int, size: int) -> Tensor:
-    """(count, size, size) logits that start the parts off as horizontal stripes through the middle."""
-    axis = torch.linspace(-1, 1, size)
-    centres = torch.linspace(-0.7, 0.7, count)[:, None, None]
-    return -10 * (axis[:, None] - centres) ** 2 - 4 * axis**2
+def _stripes(count: int, thinness: float, narrowness: float) -> Tensor:
+    """(count, 16, 16) logits that start the parts off as horizontal stripes through the middle."""
+    axis = torch.linspace(-1, 1, 16)
+    centres = torch.linspace(-1 + 1 / count, 1 - 1 / count, count)[:, None, None]
+    return -thinness * (axis[:, None] - centres) ** 2 - narrowness * axis**2

@@ -1,17 +1,18 @@
 """The paper's training pairs: one keypoint's patch in two views of a scene, jittered as in HPatches."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn import functional
+from torchvision.ops import nms
 
-from mottrack.errors import InputError
-from mottrack.progress import progress_bars
-from mottrack_plugins.odesa.atlas import Atlas
-from mottrack_plugins.odesa.geometry import Dice, affine, project
-from mottrack_plugins.odesa.keypoints import Detector, find_regions
+from mottrack import MottrackError
+from mottrack.api import InputError, load_cv2, progress_bars
+from mottrack_plugins.odesa.sampling import Atlas, Dice, affine, project
 from mottrack_plugins.odesa.scenes import Scene
 
 # The limits of rotation in degrees, shift in half sides, log2 scale and log2 anisotropy.
@@ -27,6 +28,52 @@ JITTER_RAMP = 0.3
 # In this last share a patch may match its mirror image, as objects that turn round do. From the start, that too is
 # more than a new network can bear.
 SINGLE_FLIPS = 0.25
+MAGNIFICATION = 5  # half a region's side, in detection scales
+MIN_SIDE_PIXELS = 24
+MAX_REGIONS = 1500
+
+# From a grey uint8 picture to (N, 4): x, y, scale (the blob's sigma in pixels), angle in radians.
+Detector = Callable[[NDArray[np.uint8]], Tensor]
+
+
+def create_keypoint_detector(name: str, device: str) -> Detector:
+    return _sift if name == "sift" else _keynet(device)
+
+
+def _sift(gray: NDArray[np.uint8]) -> Tensor:
+    found = load_cv2().SIFT_create(contrastThreshold=0.02).detect(gray)
+    rows = sorted((*point.pt, point.size / 2, np.radians(point.angle)) for point in found)
+    return torch.tensor(rows, dtype=torch.float32).reshape(-1, 4)
+
+
+def _keynet(device: str) -> Detector:
+    from kornia import feature
+
+    try:
+        network = feature.KeyNetDetector(pretrained=True, num_features=4 * MAX_REGIONS).to(device).eval()
+    except (OSError, RuntimeError) as error:
+        raise MottrackError(f"kornia could not get Key.Net's weights: {error}\n--keypoints sift needs none.") from error
+
+    @torch.no_grad()
+    def detect(gray: NDArray[np.uint8]) -> Tensor:
+        frames, responses = network(torch.from_numpy(gray).to(device)[None, None] / 255)
+        frames = frames[responses > 0][None].cpu()  # the rest is padding
+        # kornia's frames are already magnified, and upright.
+        scales = feature.get_laf_scale(frames).reshape(-1, 1) / MAGNIFICATION
+        return torch.cat([feature.get_laf_center(frames)[0], scales, torch.zeros_like(scales)], dim=1)
+
+    return detect
+
+
+def find_regions(picture: NDArray[np.uint8], detector: Detector) -> Tensor:
+    """(N, 3, 3) maps from the square -1..1 to the picture. Of two that overlap by over half, a random one stays."""
+    cv2 = load_cv2()
+    x, y, scale, angle = detector(cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)).T
+    half = MAGNIFICATION * scale
+    large = torch.nonzero(2 * half >= MIN_SIDE_PIXELS)[:, 0]
+    boxes = torch.stack([x - half, y - half, x + half, y + half], dim=1)
+    kept = large[nms(boxes[large], torch.rand(len(large)), 0.5)[:MAX_REGIONS]]
+    return affine(x, y, half, half, angle)[kept]
 
 
 def draw_jitter(dice: Dice, level: str, strength: float = 1) -> Tensor:
@@ -92,3 +139,20 @@ class KeypointPatches:
         maps[:, :, 0] *= (patch.mirror() if progress > 1 - SINGLE_FLIPS else pair.mirror().repeat(2))[:, None]
         pictures = self._references[chosen].repeat(2) + views
         return self.atlas.sample(pictures, self._homographies[pictures] @ self._regions[chosen.repeat(2)] @ maps, size)
+
+
+def lower_resolution(crops: Tensor, groups: int = 8) -> Tensor:
+    """Shrink each crop to one of a few random sizes, often narrow ones, and stretch it back."""
+    size = crops.shape[-1]
+    result = torch.empty_like(crops)
+    for group in torch.randperm(len(crops), device=crops.device).chunk(groups):
+        height, width = (64 * 2 ** (torch.tensor([-1.6, -2.2]) * torch.rand(2))).clamp_max(size).int().tolist()
+        # As matrix products, since Apple's GPUs pool only to sizes that divide the input's.
+        small = _averaging(height, size).to(crops) @ crops[group] @ _averaging(width, size).T.to(crops)
+        result[group] = functional.interpolate(small, size=(size, size), mode="bilinear")
+    return result
+
+
+def _averaging(fewer: int, size: int) -> Tensor:
+    """The (fewer, size) matrix that averages neighbouring pixels."""
+    return functional.adaptive_avg_pool1d(torch.eye(size), fewer).T

@@ -9,11 +9,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from mottrack.data.files import list_folder, read_text
-from mottrack.data.opencv import load_cv2
+from mottrack.api import InputError, list_folder, load_cv2, progress_bars, read_text
 from mottrack.data.pictures import PICTURE_SUFFIXES, read_picture
-from mottrack.errors import InputError
-from mottrack.progress import progress_bars
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ import torch
 from scipy.spatial.distance import cdist
 from scipy.special import logsumexp
 
-from mottrack_plugins.odesa.losses import TripletLoss, contrastive_loss, guard_collapse
+from mottrack_plugins.odesa.losses import TripletLoss, contrastive_loss, guard_collapse, halves_loss
 
 
 def unit_pairs(seed, count=12):
@@ -61,7 +61,7 @@ def test_contrastive_loss_counts_only_known_negatives():
         rivals = np.vstack([pairs[1 - side, i], *pairs[:, different[i]]])
         logits = rivals @ pairs[side, i] / 0.2
         expected.append(logsumexp(logits) - logits[0])
-    loss = contrastive_loss(*torch.from_numpy(pairs), torch.from_numpy(different), temperature=0.2)
+    loss = contrastive_loss(*torch.from_numpy(pairs), torch.from_numpy(different), lambda cosines: cosines / 0.2)
     assert loss.item() == pytest.approx(np.mean(expected))
 
 
@@ -84,3 +84,12 @@ def test_crowded_vectors_are_spread_out_where_the_triplet_loss_would_merge_them(
 def test_the_guard_leaves_a_healthy_batch_alone():
     pairs = torch.nn.functional.normalize(torch.randn(2, 64, 32, generator=torch.Generator().manual_seed(0)), dim=2)
     assert guard_collapse(TripletLoss(), *pairs) == TripletLoss()(*pairs)
+
+
+def test_histograms_are_judged_by_ratios_of_distances_and_features_by_cosines():
+    histograms, features = unit_pairs(0), unit_pairs(1)
+    flat = histograms.reshape(24, -1)
+    odds = (cdist(flat, flat, "cosine") + 1e-3) ** -8 * (1 - np.eye(24))
+    by_ratio = -np.log(odds[np.arange(24), np.roll(np.arange(24), 12)] / odds.sum(axis=1)).mean()
+    found = halves_loss(6, *torch.from_numpy(np.concatenate([0.3 * histograms, 2 * features], axis=2)))
+    assert found.item() == pytest.approx(by_ratio + contrastive_loss(*torch.from_numpy(features)).item())

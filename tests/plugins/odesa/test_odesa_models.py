@@ -1,7 +1,9 @@
 import colorsys
 import json
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -20,11 +22,10 @@ from mottrack_plugins.odesa.model_file import (
     Architecture,
     Description,
     find_model,
-    load_model,
     read_description,
     save_model,
 )
-from mottrack_plugins.odesa.networks import build_network, soft_histograms, to_hsv, to_wheel
+from mottrack_plugins.odesa.networks import build_network, colour_counts, load_model, to_hsv, to_wheel
 
 
 def test_hsv_is_that_of_the_standard_library():
@@ -54,14 +55,14 @@ def test_soft_histograms_are_interpolated_counts():
     pixels = to_wheel(torch.from_numpy(random.random((1, 3, 6, 6))))
     weights = random.dirichlet(np.ones(36), size=2)
 
-    def shares(values, low, high):
-        return [np.interp(values, np.linspace(low, high, 5), one_bin) for one_bin in np.eye(5)]
+    def shares(values, low, high, bins=5):
+        return [np.interp(values, np.linspace(low, high, bins), one_bin) for one_bin in np.eye(bins)]
 
     across, along, brightness = pixels.numpy().reshape(3, -1)
     tints = [shares(axis / (abs(axis) + 0.6), -0.7, 0.7) for axis in (across, along)]
-    counts = np.einsum("pn,vn,an,bn->pvab", weights, shares(brightness, -1.3, 0.9), *tints)
-    found = soft_histograms(pixels, torch.from_numpy(weights[None]))[0]
-    np.testing.assert_allclose((found + 1e-4 ** (1 / 3)) ** 3 - 1e-4, counts.ravel(), atol=1e-9)
+    counts = np.einsum("pn,vn,an,bn->pvab", weights, shares(brightness, -1.3, 0.9, 3), *tints)
+    found = colour_counts(pixels, torch.from_numpy(weights[None]), 5, 3, 0.9)[0]
+    np.testing.assert_allclose(found, counts.ravel(), atol=1e-9)
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES, ids=lambda each: each.graph_name)
@@ -77,6 +78,16 @@ def test_each_stored_graph_computes_what_its_network_does(architecture, tmp_path
         expected = torch.nn.functional.normalize(load_model(path)(crops.permute(0, 3, 1, 2) / 255))
     found = create_embedder("odesa", weights=path, device="cpu").encode(crops.numpy())
     np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+def test_a_stored_parts_model_gives_the_vectors_that_it_always_gave(tmp_path):
+    """The file and its vectors are from commit bb03c0a. Its large weights repeat, so that it packs small."""
+    shutil.unpack_archive(Path(__file__).with_name("parts-model.zip"), tmp_path)
+    path, expected = tmp_path / "parts.safetensors", np.load(tmp_path / "expected.npz")
+    found = create_embedder("odesa", weights=path, device="cpu").encode(expected["crops"])
+    np.testing.assert_allclose(found, expected["vectors"], atol=1e-5)
+    found = load_model(path)(torch.from_numpy(expected["crops"]).permute(0, 3, 1, 2) / 255)
+    np.testing.assert_allclose(found.detach(), expected["vectors"], atol=1e-5)
 
 
 def test_bundled_models_run_without_torch():

@@ -6,12 +6,14 @@ from PIL import Image
 
 from mottrack.errors import InputError, MottrackError
 from mottrack_plugins.odesa import scenes
-from mottrack_plugins.odesa.atlas import Atlas
-from mottrack_plugins.odesa.camera import lower_resolution
-from mottrack_plugins.odesa.collage import draw_collages
-from mottrack_plugins.odesa.geometry import Dice, pixel_centres, project
-from mottrack_plugins.odesa.keypoints import create_keypoint_detector, find_regions
-from mottrack_plugins.odesa.patches import KeypointPatches, draw_jitter
+from mottrack_plugins.odesa.patches import (
+    KeypointPatches,
+    create_keypoint_detector,
+    draw_jitter,
+    find_regions,
+    lower_resolution,
+)
+from mottrack_plugins.odesa.sampling import Atlas, Dice, pixel_centres, project
 from mottrack_plugins.odesa.scenes import read_homography, read_scenes
 
 
@@ -135,14 +137,6 @@ def test_keynet_runs_through_kornia(picture, monkeypatch):
     monkeypatch.setattr(feature, "KeyNetDetector", offline)
     with pytest.raises(MottrackError, match="--keypoints sift"):
         create_keypoint_detector("keynet", "cpu")
-
-
-def test_a_collage_pair_is_more_alike_than_strangers(picture):
-    crops = draw_collages(Atlas([picture], "cpu"), 40, 32)
-    assert crops.shape == (80, 3, 32, 32)
-    assert crops.min() >= 0 and crops.max() <= 1
-    distances = torch.cdist(*crops[..., 8:24, 12:20].mean(dim=(2, 3)).chunk(2))
-    assert 0 < distances.diagonal().median() < 0.6 * distances.median()
 
 
 def test_resolution_is_lowered_as_by_pooling_but_without_it(monkeypatch):

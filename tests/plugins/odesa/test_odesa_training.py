@@ -13,11 +13,21 @@ from mottrack.errors import InputError, MottrackError
 from mottrack.plugin.datasets import open_data
 from mottrack.plugin.registry import load_registry
 from mottrack_plugins.odesa import fitting, loop, trainers
-from mottrack_plugins.odesa.model_file import load_model, read_description
-from mottrack_plugins.odesa.tracklet_pairs import TrackletPairs, Tracklets
-from mottrack_plugins.odesa.tracklets import confident_tracklets
+from mottrack_plugins.odesa.model_file import read_description
+from mottrack_plugins.odesa.networks import load_model
+from mottrack_plugins.odesa.tracklets import TrackletPairs, Tracklets, collect_tracklets, confident_tracklets
 
 TINY = {"steps": 4, "batch": 4, "device": "cpu"}
+DETECTOR = """
+from mottrack import Entry, hookimpl
+class Pair:
+    def detect(self, frames):
+        return [([[10, 30, 50, 120], [90, 30, 130, 120]], [0.9, 0.9], [0, 0]) for _ in frames]
+    class_names = {0: "pedestrian"}
+@hookimpl
+def mottrack_detectors():
+    yield Entry("pair", Pair)
+"""
 
 
 def run(*arguments):
@@ -28,7 +38,7 @@ def run(*arguments):
     ("command", "expected"),
     [
         ("odesa --colour RGB --size 32 --outputs 512", ("l2net", "rgb", 512, "anchors", 1, 8)),
-        ("odesa --model plus", ("parts", "wheel", 640, None, None, None)),
+        ("odesa --model plus", ("plus", "wheel", 640, None, None, None)),
         ("hardnet", ("l2net", "gray", 128, "across", 1, 0)),
         ("sosnet", ("l2net", "gray", 128, "all", 2, 8)),
     ],
@@ -86,13 +96,15 @@ def test_the_loop_descends_with_a_falling_rate_and_stops_at_nan(tmp_path):
         ("odesa missing", "is not a folder"),
         ("odesa .", "no pictures"),
         ("odesa . --out taken", "already exists"),
-        ("odesa . --batch 1", "--batch must be from 2"),
-        ("odesa . --steps 0", "--steps must be from 1"),
+        ("odesa . --batch 1", "from 2 to 4,096"),
+        ("odesa . --steps 0", "from 1 to"),
         ("odesa . --colour hsl", "Did you mean 'hsv'"),
         ("odesa . --model plus --jitter easy", "--jitter does not go with --model plus"),
         ("odesa . --start paper", "--start needs --adapt"),
         ("odesa . --adapt demo", "DATA does not go with --adapt"),
-        ("odesa --adapt demo --detector oracle", "reads ground truth"),
+        ("odesa --adapt demo --detector oracle", "needs ground truth"),
+        ("odesa . --labels", "--labels needs --adapt"),
+        ("odesa --adapt demo --labels --tracker sort", "--tracker does not go with --labels"),
         ("odessa", "Did you mean 'odesa'"),
     ],
 )
@@ -131,7 +143,7 @@ def test_positives_share_a_tracklet_and_negatives_were_in_view_together():
     ids, frames = np.array([0, 1, 0, 1, 1, 2, 2]), np.array([0, 0, 1, 1, 2, 3, 4])
     crops = np.broadcast_to(200 * np.eye(3, dtype=np.uint8)[ids, None, None], (7, 16, 16, 3)).copy()
     torch.manual_seed(0)
-    drawn, different = TrackletPairs(Tracklets(crops, ids, frames, 1, (), ()), "cpu").draw(32)
+    drawn, different = TrackletPairs(Tracklets(crops, ids, frames, 1), "cpu").draw(32)
     anchors, positives = drawn[..., 7:9, 7:9].mean(dim=(2, 3)).argmax(dim=1).chunk(2)
     assert anchors.tolist() == positives.tolist() and set(anchors.tolist()) == {0, 1, 2}
     assert torch.equal(different, anchors[:, None] + anchors == 1)
@@ -157,7 +169,7 @@ def test_adaptation_reads_no_labels_and_is_marked_on_its_footage(tmp_path, pictu
     assert "yard" in weights.trained_on
 
     (data / "gt").mkdir()
-    (data / "gt/gt.txt").write_text("1,1,11,30,40,90,1,-1,-1,-1\n")
+    (data / "gt/gt.txt").write_text("".join(f"{frame},1,{10 + frame},30,40,90,1,-1,-1,-1\n" for frame in range(1, 9)))
     with monkeypatch.context() as patch:
         patch.delattr(Sequence, "truth")
         assert trainers.odesa(adapt=str(data), out=tmp_path / "labelled", **TINY).read_bytes() == out.read_bytes()
@@ -167,6 +179,31 @@ def test_adaptation_reads_no_labels_and_is_marked_on_its_footage(tmp_path, pictu
     assert result.exit_code == 0, result.output
     rows = json.loads((tmp_path / "run/leaderboard.json").read_text())["rows"]
     assert [row["embedder"] for row in rows if row["adapted"]] == [f"odesa:weights={out}"]
+
+
+def test_adaptation_learns_from_visible_labels_when_asked(tmp_path, picture):
+    data = write_footage(tmp_path / "yard", picture, objects=1)
+    with pytest.raises(InputError, match="both pictures and labelled objects"):
+        trainers.odesa(adapt=str(data), labels=True, out=tmp_path / "model", **TINY)
+    (data / "gt").mkdir()
+    rows = [f"{frame},{n + 1},{10 + 60 * n},30,40,90,1,1,{n / 2}" for frame in range(1, 9) for n in range(3)]
+    (data / "gt/gt.txt").write_text("\n".join(rows))
+    tracklets = collect_tracklets(open_data(data), None, 32)
+    assert tracklets.ids.tolist() == [0, 1] * 8
+    description = read_description(trainers.odesa(adapt=str(data), labels=True, out=tmp_path / "model", **TINY))
+    assert "with labels, on yard" in description.trained_on
+    assert open_data(data)[0].pictures.digest in description.footage
+
+
+def test_adaptation_runs_a_detector(tmp_path, picture):
+    data = write_footage(tmp_path / "yard", picture, objects=1)
+    (data / "det/det.txt").unlink()
+    plugin = tmp_path / "plugin.py"
+    plugin.write_text(DETECTOR)
+    options = ("--detector", "pair", "--tracker", "sort", "--steps", 2, "--batch", 4, "--out", tmp_path / "model")
+    result = run("train", "--plugin", plugin, "odesa", "--adapt", data, *options)
+    assert result.exit_code == 0, result.output
+    assert "without labels, on yard" in read_description(tmp_path / "model").trained_on
 
 
 def test_one_object_alone_gives_no_negatives(tmp_path, picture):

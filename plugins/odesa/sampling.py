@@ -1,4 +1,7 @@
-"""Pictures of any sizes, held on the training device so that a whole batch of patches is sampled at once."""
+"""What all training pairs are made with: random numbers, 3x3 maps, and patches sampled through them.
+
+A patch spans -1..1 in x and y. Batches of patches are (N, 3, size, size) RGB in 0..1.
+"""
 
 from collections.abc import Sequence
 
@@ -7,14 +10,70 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from mottrack.data.opencv import load_cv2
-from mottrack_plugins.odesa.geometry import Dice, pixel_centres, project
+from mottrack.api import load_cv2
 
 LEVELS = 4
 
 
+class Dice:
+    """Draws tensors of one shape on one device, from torch's seeded generator.
+
+    With `rows`, row i of a draw repeats its row `rows[i]`, so that the members of a group get the same numbers.
+    """
+
+    def __init__(self, device: torch.device, *shape: int, rows: Tensor | slice = slice(None)) -> None:
+        self.device, self.shape, self.rows = device, shape, rows
+
+    def uniform(self, low: float = 0, high: float = 1) -> Tensor:
+        return torch.empty(self.shape, device=self.device).uniform_(low, high)[self.rows]
+
+    def within(self, limit: float) -> Tensor:
+        return self.uniform(-limit, limit)
+
+    def normal(self, deviation: float) -> Tensor:
+        return deviation * torch.randn(self.shape, device=self.device)[self.rows]
+
+    def factor(self, deviation: float) -> Tensor:
+        """Log-normal around 1."""
+        return self.normal(deviation).exp()
+
+    def chance(self, probability: float) -> Tensor:
+        return self.uniform() < probability
+
+    def mirror(self, probability: float = 0.5) -> Tensor:
+        """-1 with this probability, else 1."""
+        return 1 - 2 * self.chance(probability)
+
+    def below(self, count: Tensor | int) -> Tensor:
+        return torch.randint(2**62, self.shape, device=self.device)[self.rows] % count
+
+
+def affine(x: Tensor, y: Tensor, x_scale: Tensor, y_scale: Tensor, angle: Tensor) -> Tensor:
+    """(..., 3, 3) maps that scale, then rotate, then move to x, y."""
+    cos, sin, zero = angle.cos(), angle.sin(), torch.zeros_like(x)
+    entries = [x_scale * cos, -y_scale * sin, x, x_scale * sin, y_scale * cos, y, zero, zero, zero + 1]
+    return torch.stack(entries, dim=-1).unflatten(-1, (3, 3))
+
+
+def project(maps: Tensor, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+    """Apply (N, 3, 3) maps to points whose coordinates broadcast to (N, H, W)."""
+    u, v, w = (row[0] * x + (row[1] * y + row[2]) for row in maps.permute(1, 2, 0)[..., None, None])
+    return u / w, v / w
+
+
+def pixel_centres(size: int, device: torch.device) -> tuple[Tensor, Tensor]:
+    """x as (1, size) and y as (size, 1)."""
+    axis = torch.linspace(-1 + 1 / size, 1 - 1 / size, size, device=device)
+    return axis[None], axis[:, None]
+
+
+def add_noise(crops: Tensor, most: float) -> Tensor:
+    """Sensor noise, with a deviation of up to `most`."""
+    return (crops + torch.randn_like(crops) * Dice(crops.device, len(crops), 1, 1, 1).uniform(0, most)).clamp(0, 1)
+
+
 class Atlas:
-    """Each picture and its halvings, as one flat array with a pixel packed into each int32.
+    """Pictures of any sizes and their halvings in one flat array, a pixel to an int32, to sample whole batches from.
 
     Attributes:
         sizes: (pictures, 2) width and height.
