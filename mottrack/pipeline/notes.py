@@ -117,7 +117,7 @@ def find_notes(plan: Plan, inputs: Mapping[Condition, list[Inputs]]) -> Iterator
     unmoved = tuple(row.tracker for row in rows if "warp" in (row.ran_without or ()))
     if unmoved and plan.experiment.camera != "none" and 0 < len(blind) < len(plan.sequences):
         yield NoCameraMotion(unmoved, blind)
-    if any(row.public_filter and not row.jitter and row.protocol == "public" for row in rows):
+    if any(row.public_filter and row.protocol == "public" for row in rows):
         yield IdleFilter()
     unlabelled = tuple(sequence.name for sequence in plan.sequences if not sequence.has_truth)
     if 0 < len(unlabelled) < len(plan.sequences):

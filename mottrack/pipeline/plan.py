@@ -291,7 +291,7 @@ def _row(plan: Plan, method: Method, condition: Condition) -> Row:
     row = Row({"tracker": method.tracker, "embedder": method.embedder, "class": None})
     row.update(asdict(method), **asdict(condition), id=row_id(method, condition), tracks=None)
     row.control, row.offline, row.degradation = method.control, bool(method.post), condition.degradation
-    row.protocol = _protocol(plan, method)
+    row.protocol = _protocol(plan, method, condition)
     row.rules = next((sequence.protocol for sequence in sequences if sequence.has_truth), None)
     row.split, row.camera = plan.experiment.split, stages.get("camera")
     names = ((kind, getattr(method, kind)) for kind in ("tracker", "embedder", "cost"))
@@ -333,7 +333,7 @@ def row_id(method: Method, condition: Condition) -> str:
     return safe_name("@".join([name, *(f"{axis}={value}" for axis, value in axes.items() if value)]))
 
 
-def _protocol(plan: Plan, method: Method) -> str:
+def _protocol(plan: Plan, method: Method, condition: Condition) -> str:
     """Which of the things that are all called "public detections" the method does, or ``private``."""
     if not plan.needs(method).reads_detections:
         source = "private"
@@ -341,4 +341,5 @@ def _protocol(plan: Plan, method: Method) -> str:
         source = "refined" if "public" in detector_inputs(plan.choices["detector", detector]) else "private"
     else:
         source = "public" if plan.has_public_detections else "private"
-    return f"gated:{method.public_filter}" if method.public_filter and source != "public" else source
+    can_refuse = source != "public" or condition.jitter  # boxes that were moved are no longer the public ones
+    return f"gated:{method.public_filter}" if method.public_filter and can_refuse else source

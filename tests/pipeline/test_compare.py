@@ -121,6 +121,7 @@ def test_protocols_are_labelled_and_ranked_apart(tmp_path):
     assert (given["sort"]["protocol"], given["sort@filter=center"]["protocol"]) == ("private", "gated:center")
     counts = given["sort@filter=center"]["counts"]
     assert counts["births_admitted"] > 0 and counts["births_refused"] > 0
+    assert compare(trackers="sort", public_filters="iou", jitters=0.1)[0].protocol == "gated:iou"
     assert compare(trackers="sort", detector="refiner")[0]["protocol"] == "refined"
 
 
