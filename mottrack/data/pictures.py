@@ -125,8 +125,7 @@ class PictureFolder(Pictures):
 
     @cached_property
     def digest(self) -> str:
-        digest = digest_files(self.path / name for name in self.names)
-        return digest if self._levels is None else xxhash.xxh3_128_hexdigest(f"{digest} {self._levels}".encode())
+        return _with_levels(digest_files(self.path / name for name in self.names), self._levels)
 
     @cached_property
     def _levels(self) -> Levels | None:
@@ -135,8 +134,7 @@ class PictureFolder(Pictures):
             return None
         if _decode_picture(self.path / self.names[0]).dtype == np.uint8:
             return None
-        frames = np.unique(np.linspace(0, len(self) - 1, _SAMPLED_PICTURES).round().astype(int))
-        return _find_levels(_decode_picture(self.path / self.names[frame]) for frame in frames)
+        return _find_levels(_decode_picture(self.path / self.names[frame]) for frame in _sampled_frames(len(self)))
 
     def verify(self, length: int) -> None:
         numbers = [trailing_number(name) for name in self.names] if self._listed else []
@@ -177,7 +175,11 @@ class Video(Pictures):
 
     @cached_property
     def digest(self) -> str:
-        return digest_files([self.path])
+        return _with_levels(digest_files([self.path]), self._levels)
+
+    @cached_property
+    def _levels(self) -> Levels | None:
+        return _find_levels(self._decode(_sampled_frames(len(self)), "rgb48le")) if self._survey.is_deep else None
 
     @property
     def fps(self) -> float | None:
@@ -193,11 +195,18 @@ class Video(Pictures):
         super().verify(length)
 
     def read(self, frames: Iterable[int] | None = None) -> Iterator[Picture]:
+        levels = self._levels
+        for picture in self._decode(range(len(self)) if frames is None else frames, "rgb48le" if levels else "rgb24"):
+            yield _to_bytes(picture, levels)
+        if frames is None:
+            self.verify(len(self))
+
+    def _decode(self, frames: Iterable[int], pixel_format: str) -> Iterator[NDArray[Any]]:
         position = -1
         frame: Any = None
         size: Any = None
         with closing(decode_video(self.path, strict=self._survey.is_regular)) as decoded:
-            for wanted in range(len(self)) if frames is None else frames:
+            for wanted in frames:
                 if wanted < position:
                     raise ValueError("The frames of a video must be read in ascending order.")
                 while position < wanted:
@@ -205,9 +214,7 @@ class Video(Pictures):
                     if frame is None:
                         raise InputError(f"{self.path} is damaged or cut short: it ends after {position} frames.")
                     size = size or (frame.width, frame.height)
-                yield upright(frame, size)
-        if frames is None:
-            self.verify(len(self))
+                yield upright(frame, size, pixel_format)
 
 
 def is_picture(name: str) -> bool:
@@ -222,15 +229,27 @@ def trailing_number(name: str) -> int | None:
 
 def read_picture(path: Path, levels: Levels | None = None) -> Picture:
     """Upright 8-bit RGB, whatever the file's channels and EXIF orientation. A deeper file is scaled by `levels`."""
-    picture = _decode_picture(path)
-    if picture.dtype != np.uint8:
-        black, white = levels or _find_levels([picture])
-        scaled = (np.nan_to_num(picture.astype(np.float32), nan=black).clip(black, white) - black) / (white - black)
-        picture = np.rint(255 * scaled).astype(np.uint8)
+    picture = _to_bytes(_decode_picture(path), levels)
     cv2 = load_cv2()
     if picture.ndim == 2:
         return cv2.cvtColor(picture, cv2.COLOR_GRAY2RGB)
     return cv2.cvtColor(picture, cv2.COLOR_BGR2RGB, dst=picture)
+
+
+def _to_bytes(picture: NDArray[Any], levels: Levels | None) -> NDArray[np.uint8]:
+    if picture.dtype == np.uint8:
+        return picture
+    black, white = levels or _find_levels([picture])
+    scaled = (np.nan_to_num(picture.astype(np.float32), nan=black).clip(black, white) - black) / (white - black)
+    return np.rint(255 * scaled).astype(np.uint8)
+
+
+def _with_levels(digest: str, levels: Levels | None) -> str:
+    return digest if levels is None else xxhash.xxh3_128_hexdigest(f"{digest} {levels}".encode())
+
+
+def _sampled_frames(length: int) -> list[int]:
+    return np.unique(np.linspace(0, length - 1, _SAMPLED_PICTURES).round().astype(int)).tolist()
 
 
 def _find_levels(pictures: Iterable[NDArray[Any]]) -> Levels:

@@ -1,6 +1,7 @@
 """Detections, results and ground truth, from files in any of the known formats."""
 
 import logging
+from collections import Counter, defaultdict
 from dataclasses import replace
 from functools import lru_cache
 from itertools import pairwise
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mottrack.data.boxes import BoxTable, FileRows
+from mottrack.data.boxes import BoxTable, FileRows, iou_matrix
 from mottrack.data.classes import UNKNOWN, predicted_labels, truth_labels
 from mottrack.data.cvat import parse_cvat
 from mottrack.data.files import digest_files, safe_name
@@ -26,6 +27,7 @@ log = logging.getLogger(__name__)
 _TRUTH_COLUMNS = {"ignored", "region", "visibility", "masks"}
 _RESERVED = {*_TRUTH_COLUMNS, "rows", "predicted"}  # a CSV's own columns must not pass for these
 _STEPS_PER_SIDE = 3
+_SAMPLED_BOXES = 200
 
 
 def read_detections(path: str | Path, sequence: Sequence, *, shift: int = 0, class_map: str | None = None) -> BoxTable:
@@ -57,11 +59,14 @@ def _predictions(parsed: ParsedFile, sequence: Sequence, shift: int, class_map: 
     parsed = replace(parsed, extra=columns | {name: values for name, values in parsed.extra.items() if name == "masks"})
     parsed = _in_pixels(parsed.with_ids() if tracks else parsed, sequence)
     labels = predicted_labels(parsed, sequence, class_map)
+    left_out = parsed.select(labels == UNKNOWN)
     parsed, labels = parsed.select(labels != UNKNOWN), labels[labels != UNKNOWN]
     parsed.check_boxes(allow_swapped=tracks)  # a tracker's box may turn inside out, which makes it a false positive
     first = _first_frame(parsed, sequence)
     ids = parsed.track_ids(labels, sequence.protocol == "classless") if tracks else -1
     table = parsed.table(first - shift, sequence.length, labels, ids, _advice(parsed, sequence, first))
+    if class_map is None and len(left_out) and sequence.has_truth:
+        _refuse_renamed_classes(left_out, table, sequence, first - shift)
     try:
         require_masks(sequence, table)
     except InputError as error:
@@ -69,6 +74,31 @@ def _predictions(parsed: ParsedFile, sequence: Sequence, shift: int, class_map: 
     if tracks and sequence.rules.masks:
         check_no_overlaps(parsed.path, table, first - shift)
     return _squares_around_points(parsed.path, table) if table.holds_points and not tracks else table
+
+
+def _refuse_renamed_classes(left_out: ParsedFile, kept: BoxTable, sequence: Sequence, first: int) -> None:
+    """A class that the data lacks may be one of its own by another name, if it lies on objects that are missed."""
+    truth = sequence.scored_truth()
+    sample = np.arange(len(truth))[:: len(truth) // _SAMPLED_BOXES + 1]
+    sampled, found, claimed = Counter[int](), Counter[int](), defaultdict(list)
+    order = np.argsort(left_out.frames, kind="stable")
+    frames = left_out.frames[order] - first
+    for index, frame, label in zip(sample, truth.frames[sample], truth.labels[sample].tolist(), strict=True):
+        box, rows = truth.boxes[index : index + 1], kept.rows(frame)
+        others = order[slice(*frames.searchsorted([frame, frame + 1]))]
+        sampled[label] += 1
+        found[label] += bool((iou_matrix(box, kept.boxes[rows][kept.labels[rows] == label]) >= 0.5).any())
+        for row in others[iou_matrix(box, left_out.boxes[others])[0] >= 0.5][:1]:
+            claimed[label, left_out.classes[row]].append(truth.ids[index])  # type: ignore[index]
+    # Among many classes, a classifier is easily wrong about an object or two all along.
+    enough = 3 if len(sequence.scored_classes) > 20 else 1
+    for (label, other), ids in claimed.items():
+        if not found[label] and len(ids) >= max(5, sampled[label] / 2) and len(set(ids)) >= enough:
+            name, other = sequence.class_names[label], other if isinstance(other, str) else f"{other:.0f}"
+            raise InputError(
+                f"{left_out.path}: {sequence.name} has no class {other!r}, but such boxes lie on its objects of the "
+                f"class {name!r}. Say which is which for each class to keep, as in --class-map {other}={name},..."
+            )
 
 
 def _first_frame(parsed: ParsedFile, sequence: Sequence) -> int:

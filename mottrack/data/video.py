@@ -4,6 +4,7 @@ A header's counts and rates are often wrong, and not every packet is a frame. So
 decode. They are counted from the packets where a short trial shows that this gives the same, and otherwise by decoding.
 """
 
+import struct
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
@@ -18,6 +19,8 @@ from mottrack.errors import InputError
 
 _TRIAL_PACKETS = 4
 _MATROSKA_SEGMENT = b"\x18\x53\x80\x67\x01"  # its id, and the mark of a size in seven bytes
+_ASF_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
+_FLV_SIZE = b"\x00\x08filesize\x00"  # a key of its metadata, and the mark of a double
 
 
 class Survey(NamedTuple):
@@ -27,12 +30,14 @@ class Survey(NamedTuple):
         timestamps: (T,) Seconds from the first frame, ascending.
         fps: The average rate, leaving out pauses in the recording.
         is_regular: Each packet is a frame, so one that fails to decode is damage.
+        is_deep: It holds a sensor's values, grey of more than 8 bits or colour of more than 12, and is not graded.
     """
 
     timestamps: NDArray[np.float64]
     fps: float | None
     is_regular: bool
     is_cut_short: bool
+    is_deep: bool
 
 
 def survey_video(path: Path) -> Survey:
@@ -40,6 +45,9 @@ def survey_video(path: Path) -> Survey:
         rate = stated_rate(stream)
         is_cut_short = _states_more_bytes(path, stream)
         ticks, tick_seconds = _packet_ticks(stream), float(stream.time_base)
+        pixel_format = stream.codec_context.format
+        channels = pixel_format.components if pixel_format else ()
+        is_deep = bool(channels) and channels[0].bits > (8 if len(channels) == 1 else 12)
         keeps_no_order = stream.container.format.name == "avi"
     is_regular = ticks is not None and _first_packets_are_frames(path)
     if not is_regular:
@@ -49,7 +57,7 @@ def survey_video(path: Path) -> Survey:
     if not ticks:
         raise InputError(f"{path} is damaged or cut short: no frame could be decoded.")
     timestamps = _seconds(ticks, tick_seconds, rate or 30)
-    return Survey(timestamps, _average_rate(timestamps, rate), is_regular, is_cut_short)
+    return Survey(timestamps, _average_rate(timestamps, rate), is_regular, is_cut_short, is_deep)
 
 
 def decode_video(path: Path, strict: bool) -> Any:
@@ -70,9 +78,9 @@ def decode_packets(stream: Any, packets: Iterable[Any], strict: bool) -> Iterato
                 raise
 
 
-def upright(frame: Any, size: tuple[int, int]) -> NDArray[np.uint8]:
+def upright(frame: Any, size: tuple[int, int], pixel_format: str = "rgb24") -> NDArray[Any]:
     """The RGB picture of a decoded frame, at the width and height of the first, since a stream may change its size."""
-    picture = frame.to_ndarray(format="rgb24", width=size[0], height=size[1])
+    picture = frame.to_ndarray(format=pixel_format, width=size[0], height=size[1])
     # Phones store sideways frames with an angle, which PyAV gives counter-clockwise.
     return np.ascontiguousarray(np.rot90(picture, round(frame.rotation / 90)))
 
@@ -154,11 +162,15 @@ def _average_rate(timestamps: NDArray[np.float64], stated: float) -> float | Non
 def _states_more_bytes(path: Path, stream: Any) -> bool:
     """FFmpeg ends quietly at a cut. A recording that was never closed states no size, and is read as far as it goes."""
     with path.open("rb") as file:
-        head = file.read(128)
+        head = file.read(1024)
     stated = 0
     if head.startswith(b"RIFF") and head[4:8] != b"\xff" * 4:
         stated = int.from_bytes(head[4:8], "little")
-    elif (size := head.partition(_MATROSKA_SEGMENT)[2][:7]) and size != b"\xff" * 7:
+    elif head.startswith(b"FLV") and len(size := head.partition(_FLV_SIZE)[2][:8]) == 8:
+        stated = struct.unpack(">d", size)[0]
+    elif len(properties := head.partition(_ASF_PROPERTIES)[2]) > 72 and not properties[72] & 1:  # 1: a live stream
+        stated = int.from_bytes(properties[24:32], "little")
+    elif (size := head[:128].partition(_MATROSKA_SEGMENT)[2][:7]) and size != b"\xff" * 7:
         stated = int.from_bytes(size, "big")
     if len(index := stream.index_entries):
         stated = max(stated, index[-1].pos + index[-1].size)

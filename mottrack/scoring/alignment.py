@@ -7,17 +7,18 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from mottrack.data.boxes import BoxTable
-from mottrack.data.sequence import Sequence, take_frames
+from mottrack.data.boxes import BoxTable, centres
+from mottrack.data.sequence import Sequence, regular_step, take_frames
 from mottrack.errors import InputError
 from mottrack.scoring.overlaps import Floats, Integers, best_partners, squares
-from mottrack.scoring.partial_labels import unlabelled_frames
+from mottrack.scoring.partial_labels import has_own_key_frames, unlabelled_frames
 
-Cause = Literal["shift", "split", "box format", "scale", "classes", "other sequence", "partial labels"]
+Cause = Literal["shift", "drift", "split", "gap", "box format", "scale", "classes", "other sequence", "partial labels"]
 
 _SAMPLE_FRAMES, _SAMPLE_BOXES = 48, 2000  # at most; a crowd needs fewer frames
 _GOOD_FIT, _POOR_FIT = 0.6, 0.4  # mean IoU; ordinary trackers reach 0.7 to 0.9
 _NEAR_SHIFTS = 12  # frames either way that are all tried
+_LONG_GAP = 25  # frames, in which a tracker or a detector would find something again
 _AS_IT_IS = "If the file is meant as it is, say so with --shift-frames 0."
 
 
@@ -78,6 +79,10 @@ def _partial_labels(sequence: Sequence, table: BoxTable | None) -> Misfit | None
     if sequence.whole.labelled.any() and not sequence.labelled.any():
         problem = f"The split and the stride leave none of the labelled frames of {sequence.name}."
         return Misfit(sequence.name, "partial labels", problem, "Change --split, --stride or --labelled-frames.")
+    if table is not None and has_own_key_frames(sequence, table):
+        problem = f"The objects of {sequence.name} seem to be labelled each on its own key frames."
+        remedy = "Export the labels interpolated, or say that they are complete with --labelled-frames all."
+        return Misfit(sequence.name, "partial labels", problem, remedy)
     if not len(missing := unlabelled_frames(sequence, table)):
         return None
     filled = _filled(sequence.whole.truth())
@@ -107,7 +112,8 @@ class _Comparison:
     def misplaced(self) -> Misfit | None:
         if self.shift == 0:
             return self._other_coordinates()
-        return self._other_split() or self._shifted() or self._other_coordinates() or self._unrelated()
+        in_time = self._other_split() or self._drifting() or self._shifted()
+        return in_time or self._other_coordinates() or self._unrelated() or self._skipping() or self._interrupted()
 
     def _misfit(self, cause: Cause, problem: str, remedy: str, options: str | None = None) -> Misfit:
         return Misfit(self.sequence.name, cause, problem, remedy, options)
@@ -176,7 +182,7 @@ class _Comparison:
         if np.abs(sample.boxes).max() <= 2 and np.abs(truth.boxes).max() > 20:
             problem = f"The boxes are fractions of the picture, and the labels of {self.sequence.name} are pixels."
             return self._misfit("scale", problem, "Multiply them by the picture's width and height.")
-        repairs = [*_other_formats(sample.boxes), *_other_scales(sample.boxes, truth.boxes)]
+        repairs = [*_other_formats(sample.boxes, truth.boxes), *_other_scales(sample.boxes, truth.boxes)]
         if self.fit < _POOR_FIT:
             repairs += (_scaled(sample.boxes, factor) for factor in np.geomspace(1 / 5, 5, 129))
         fits = [_fit(truth, replace(sample, boxes=repair.boxes)) for repair in repairs]
@@ -184,13 +190,68 @@ class _Comparison:
         if max(fits) <= (max(0.5, self.fit + 0.2) if self._has_many(sample) else 0.9):
             return None
         repair = repairs[int(np.argmax(np.array(fits) > max(fits) - 0.03))]  # round factors come before fitted ones
+        if repair.cause == "scale" and _fit(truth, _moved_onto(truth, sample)) > max(fits) - 0.03:
+            return None  # an offset explains as much, and only a large one is a mix-up
         problem = f"The boxes fit the labels of {self.sequence.name} badly (mean IoU {self.fit:.2f}): {repair.reason}."
-        return self._misfit(
-            repair.cause, problem, "Write the boxes in the pixels of the labels, as the format has them."
-        )
+        return self._misfit(repair.cause, problem, "Give the boxes and the labels in the same pixels and format.")
 
     def _has_many(self, sample: BoxTable) -> bool:
         return len(sample) >= min(50, max(10, 0.1 * len(self.true_sample)))
+
+    def _drifting(self) -> Misfit | None:
+        """The start and the end want different shifts."""
+        if self.fit > 0.75 or len(self.filled) < 60:
+            return None
+        first, last = (np.isin(self.table.frames, part) for part in np.array_split(self.filled, 6)[::5])
+        start, end = (_ShiftTrial(self.truth, self.table.select(part)) for part in (first, last))
+        before, after = start.guess(), end.guess()
+        if abs(after - before) < 3 or not end.is_better(after, end.ious(before), 4, min_share=0.5):
+            return None
+        if not start.is_better(before, start.ious(after), 4, min_share=0.5):
+            return None
+        problem = (
+            f"The boxes drift against the labels of {self.sequence.name}: they need a shift of {before} frames at the "
+            f"start, and of {after} at the end."
+        )
+        remedy = "Make both from the same frames: one side has dropped some, or has another frame rate."
+        return self._misfit("drift", problem, f"{remedy} {_AS_IT_IS}")
+
+    def _skipping(self) -> Misfit | None:
+        """Results of every n-th frame that keep the numbers of all frames."""
+        step = regular_step(self.filled) if self.is_result and len(self.filled) >= 10 else 1
+        if step == 1:
+            return None
+        true_frames = _filled(self.sequence.truth())
+        if np.isin(true_frames, _filled(self.sequence.in_view(self.table))).sum() > 0.6 * len(true_frames):
+            return None  # the labels or the stride skip the same frames
+        options = f"--stride {step * self.covered.source_frames.step} --whole-results"
+        problem = f"The results for {self.sequence.name} have boxes in only one frame of {step}."
+        return self._misfit("gap", problem, f"Score those frames with {options}. {_AS_IT_IS}", options)
+
+    def _interrupted(self) -> Misfit | None:
+        """A long stretch of labels without any box, at whose edge several objects are lost or found at once."""
+        in_view, truth = self.sequence.in_view(self.table), self.sequence.truth()
+        filled, true_frames = _filled(in_view), _filled(truth)
+        if len(filled) < 10:
+            return None
+        gaps = np.searchsorted(filled, np.setdiff1d(true_frames, filled))  # each is before this filled frame
+        sizes = np.bincount(gaps, minlength=1)
+        gap = int(sizes.argmax())
+        if sizes[gap] < max(_LONG_GAP, 0.05 * len(true_frames), 3 * np.median(np.diff(filled))):
+            return None
+        edges = filled[max(0, gap - 1) : gap + 1]
+        missed = np.setdiff1d(true_frames, filled)[gaps == gap]
+        objects = _objects(truth, edges)
+        is_cut = best_partners(objects, _objects(in_view, edges)).truth_ious > 0.3
+        is_cut &= np.isin(objects.ids, _objects(truth, missed[[_LONG_GAP // 2, -_LONG_GAP // 2]]).ids)
+        if len(np.unique(objects.ids[is_cut])) < 3:
+            return None
+        first, last = (
+            self.sequence.source_frames[frame] + self.sequence.first_label_frame for frame in missed[[0, -1]]
+        )
+        problem = f"There is no box in the frames {first} to {last} of {self.sequence.name}, where its objects go on."
+        remedy = "Is the file complete? Score only the frames that it covers with --labelled-frames FIRST-LAST."
+        return self._misfit("gap", problem, f"{remedy} {_AS_IT_IS}")
 
     def _shifted(self) -> Misfit | None:
         if not (guess := _ShiftTrial(self.truth, self.table).guess()):
@@ -239,15 +300,17 @@ class _Comparison:
         sample = self.sample.select(np.isin(self.sample.labels, truth.labels))
         if self.fit > _POOR_FIT or not len(truth) or not self._has_many(sample):
             return None
+        if len(np.unique(sample.boxes, axis=0)) < 10:
+            return None  # a few boxes that stand still may simply be false
         step = (sample.boxes[:, 2:3] - sample.boxes[:, :1]) * [1, 0, 1, 0]
         chance = min(_fit(truth, replace(sample, boxes=sample.boxes + side * step)) for side in (-1, 1))
         trial = _ShiftTrial(self.truth, self.table)
         trails = trial.ious(trial.best_of([-1, -2])).mean() > 1.2 * trial.ious(0).mean() + 0.03
-        if self.fit > 1.3 * chance + 0.03 or (trails and self.is_result):
+        if self.fit > max(0.1, 1.3 * chance + 0.03) or (trails and self.is_result):
             return None
-        problem = f"The boxes fit the labels of {self.sequence.name} no better than chance (mean IoU {self.fit:.2f})."
-        remedy = f"Check that they are for this sequence, and for its scale, --split and --stride. {_AS_IT_IS}"
-        return self._misfit("other sequence", problem, remedy)
+        problem = f"The boxes fit the labels of {self.sequence.name} about as by chance (mean IoU {self.fit:.2f})."
+        remedy = "Check that they are for this sequence, its --split and --stride, and pictures of its size and crop."
+        return self._misfit("other sequence", problem, f"{remedy} {_AS_IT_IS}")
 
     def other_classes(self) -> Misfit | None:
         """Most of the file's classes each lie on the objects of one other class."""
@@ -264,8 +327,9 @@ class _Comparison:
             meanings[label] = int(np.bincount(own[given == label]).argmax())
             if np.mean(own[given == label] == meanings[label]) >= 0.8 and found[own == meanings[label]].mean() <= 0.1:
                 objects[label] = len(np.unique(truth.ids[true[given == label]]))
-        # A classifier can be wrong about an object or two all along.
-        swapped = [label for label, count in objects.items() if count >= 3 or (len(objects) > 1 and not found.any())]
+        # A classifier can be wrong about an object or two all along, and more easily among many classes.
+        enough = 3 if len(objects) == 1 or len(sequence.scored_classes) > 20 else 2 if found.any() else 1
+        swapped = [label for label, count in objects.items() if count >= enough]
         if len(swapped) < len(meanings) / 2 or (len(swapped) == 1 and np.mean(given == swapped[0]) < 0.8):
             return None
         names = sequence.class_names
@@ -312,12 +376,7 @@ class _ShiftTrial:
 
     def ious_once_centred(self) -> Floats:
         """Without the boxes' usual offset. Where all objects move alike, that looks like an offset in time."""
-        others = self._others(0)
-        partners = best_partners(self._sample, others)
-        if not (near := partners.truth_ious > 0).any():
-            return partners.truth_ious
-        offset = np.median(self._sample.boxes[near] - others.boxes[partners.of_truth[near]], axis=0)
-        return best_partners(self._sample, replace(others, boxes=others.boxes + offset)).truth_ious
+        return best_partners(self._sample, _moved_onto(self._sample, self._others(0))).truth_ious
 
     def _has_others(self, shift: int) -> NDArray[np.bool_]:
         """(N,) Whether the other side has any box in the frame of each sampled one."""
@@ -359,12 +418,15 @@ class _Repair:
     boxes: Floats
 
 
-def _other_formats(boxes: Floats) -> Iterator[_Repair]:
+def _other_formats(boxes: Floats, true_boxes: Floats) -> Iterator[_Repair]:
     corner, size = boxes[:, :2], boxes[:, 2:] - boxes[:, :2]
+    height = np.median(boxes[:, 1::2]) + np.median(true_boxes[:, 1::2])
     readings = {
         "the file has x1,y1,x2,y2 where x,y,w,h (left, top, width, height) is expected": np.hstack([corner, size]),
-        "the file has x,y,w,h where x1,y1,x2,y2 is expected": np.hstack([corner, corner + boxes[:, 2:]]),
+        "the file has x,y,w,h where the labels have x1,y1,x2,y2": np.hstack([corner, corner + boxes[:, 2:]]),
+        "the labels have each box's centre where its top left corner is expected": boxes + np.tile(size / 2, 2),
         "the file has each box's centre where its top left corner is expected": boxes - np.tile(size / 2, 2),
+        "y counts from the bottom": boxes[:, [0, 3, 2, 1]] * [1, -1, 1, -1] + [0, height, 0, height],
         "x and y are swapped": boxes[:, [1, 0, 3, 2]],
         "width and height are swapped": np.hstack([corner, corner + size[:, ::-1]]),
     }
@@ -377,12 +439,21 @@ def _other_scales(boxes: Floats, true_boxes: Floats) -> Iterator[_Repair]:
     for share in (0.5, 0.9, 1):
         ours, theirs = (np.quantile(side[:, 2:], share, axis=0).clip(1e-9) for side in (boxes, true_boxes))
         x, y = ours / theirs
-        reason = f"they are at about {x:.2g} times the scale in x and {y:.2g} in y, as from resized pictures"
+        reason = f"they are at about {x:.2f} times the scale in x and {y:.2f} in y, as from resized pictures"
         yield _Repair("scale", reason, boxes / [x, y, x, y])
 
 
 def _scaled(boxes: Floats, factor: float) -> _Repair:
     return _Repair("scale", f"they are at {factor:.3g} times the scale, as from resized pictures", boxes / factor)
+
+
+def _moved_onto(truth: BoxTable, table: BoxTable) -> BoxTable:
+    """The boxes without their usual offset from the labels that they touch."""
+    partners = best_partners(truth, table)
+    if not (near := partners.truth_ious > 0).any():
+        return table
+    offset = np.median(centres(truth.boxes[near]) - centres(table.boxes[partners.of_truth[near]]), axis=0)
+    return replace(table, boxes=table.boxes + np.tile(offset, 2))
 
 
 def _filled(table: BoxTable) -> Integers:

@@ -33,7 +33,18 @@ def unlabelled_frames(sequence: Sequence, table: BoxTable | None) -> Integers:
         missing = _populated_frames(sequence, table, gaps)
     # Benchmarks have stretches that their makers left out, and those are scored as TrackEval scores them.
     share = 0.05 if sequence.rules.benchmark else 0.01
-    return missing if len(missing) >= max(2, share * sequence.labelled.sum()) else frames[:0]
+    return missing if len(missing) >= max(5, share * sequence.labelled.sum()) else frames[:0]
+
+
+def has_own_key_frames(sequence: Sequence, table: BoxTable) -> bool:
+    """Whether objects mostly skip frames in which others are labelled, while `table` has far more boxes."""
+    truth = sequence.scored_truth() if len(table) > 2 * len(sequence.truth()) else None
+    if truth is None or sequence.rules.benchmark or sequence.labelled_frames == "all":
+        return False
+    order = np.lexsort((truth.ids, truth.labels))
+    goes_on = (np.diff(truth.ids[order]) == 0) & (np.diff(truth.labels[order]) == 0)
+    steps = np.diff(np.unique(truth.frames, return_inverse=True)[1][order])[goes_on]
+    return len(steps) >= 20 and bool(np.mean(steps > 1) > 0.75)
 
 
 def _is_stated(whole: Sequence) -> bool:
@@ -63,6 +74,7 @@ class _Gaps:
         is_long: (G,) Longer than a tracker coasts.
         objects_cut: (G,) How many objects vanish at its start, or appear at its end, away from the picture's edge.
         are_between_key_frames: Most labelled frames stand alone, although objects go on from one to the next.
+        are_between_bursts: Objects go on across several gaps, which hold most of the frames.
     """
 
     def __init__(self, whole: Sequence, frames: Integers, filled: NDArray[np.bool_]) -> None:
@@ -78,6 +90,7 @@ class _Gaps:
         self.objects_cut = np.maximum(inside[starts - 1], inside[stops])  # either index may mean the added 0
         goes_on = len(np.unique(truth.ids)) < len(truth)
         self.are_between_key_frames = goes_on and len(starts) >= max(3, filled.sum() / 2)
+        self.are_between_bursts = goes_on and len(starts) >= 3 and filled.mean() <= 0.5
 
 
 def _is_mid_picture(whole: Sequence) -> NDArray[np.bool_]:
@@ -102,7 +115,8 @@ def _populated_frames(sequence: Sequence, table: BoxTable, gaps: _Gaps) -> Integ
     if sequence.rules.benchmark:
         is_plausible = (gaps.objects_cut >= 2) | gaps.is_long & (gaps.objects_cut >= 1) & _is_at_an_end(sequence, gaps)
     else:
-        is_plausible = (gaps.objects_cut >= 2) | gaps.is_long | _is_at_an_end(sequence, gaps) & (gaps.objects_cut >= 1)
+        is_telling = _is_at_an_end(sequence, gaps) | gaps.are_between_bursts
+        is_plausible = (gaps.objects_cut >= 2) | gaps.is_long | is_telling & (gaps.objects_cut >= 1)
     suspect = is_populated & (is_plausible | gaps.are_between_key_frames)
     return gaps.frames[in_view & suspect[gaps.of_frame]]
 

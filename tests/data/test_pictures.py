@@ -127,11 +127,18 @@ def test_a_variable_rate_keeps_every_frame_and_its_time(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "codec", "options"),
-    [("a.mp4", "libx264", {"movflags": "faststart"}), ("a.mkv", "libx264", {}), ("a.avi", "mjpeg", {})],
+    [
+        ("a.mp4", "libx264", {"movflags": "faststart"}),
+        ("a.mkv", "libx264", {}),
+        ("a.avi", "mjpeg", {}),
+        ("a.flv", "flv", {}),
+        ("a.wmv", "wmv2", {}),
+    ],
 )
 def test_a_cut_video_fails_after_its_good_frames(tmp_path, name, codec, options):
     noise = list(np.random.default_rng(0).integers(0, 255, (40, 64, 64, 3), np.uint8))
     path = save_video(tmp_path / name, noise, codec, **options)
+    assert len(list(open_pictures(path))) == 40
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
     good = []
     with pytest.raises(InputError, match="cut short"):
@@ -155,6 +162,19 @@ def test_a_huge_picture_is_refused_from_its_header(tmp_path):
     (tmp_path / "1.pgm").write_bytes(b"P5 9000 9000 255\n")
     with pytest.raises(InputError, match="past the limit"):
         list(open_pictures(tmp_path))
+
+
+def test_a_deep_video_is_scaled_as_its_pictures_are(tmp_path):
+    (tmp_path / "frames").mkdir()
+    with av.open(str(tmp_path / "a.mkv"), "w") as container:
+        stream = container.add_stream("ffv1", rate=10, width=64, height=32, pix_fmt="gray16le")
+        for frame in range(3):
+            pixels = np.tile(np.linspace(7000, 7300 + 150 * frame, 64), (32, 1)).astype(np.uint16)
+            Image.fromarray(pixels).save(tmp_path / "frames" / f"{frame}.png")
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, format="gray16le")))
+        container.mux(stream.encode())
+    video, folder = (np.array(list(open_pictures(tmp_path / name)), int) for name in ("a.mkv", "frames"))
+    assert np.abs(video - folder).max() <= 2
 
 
 def test_text_is_no_video(tmp_path):

@@ -188,6 +188,80 @@ def test_boxes_of_another_sequence_are_refused(random):
     assert find_misfit(sequence, moved(found(scene(random), random), length=sequence.length))
 
 
+@pytest.mark.parametrize("tracked", [False, True])
+def test_a_file_that_lacks_a_stretch_is_refused(random, tracked):
+    sequence = scene(random)
+    table, length = found(sequence, random, recall=1, tracked=tracked), sequence.length
+    for first, last in ((length - 40, length - 1), (0, 39), (60, 119)):
+        rest = table.select((table.frames < first) | (table.frames > last))
+        assert f"no box in the frames {first + 1} to {last + 1} " in find_misfit(sequence, rest).problem
+        assert not find_misfit(sequence, rest, shift=0)
+    assert not find_misfit(sequence.with_labelled_frames("1-60"), table.select(table.frames < 60))
+
+
+def test_results_that_skip_frames_need_the_stride(random):
+    sequence = scene(random)
+    table = found(sequence, random)
+    table = table.select(table.frames % 5 == 0)
+    assert find_misfit(sequence, table).options == "--stride 5 --whole-results"
+    assert not find_misfit(sequence.strided(5), table)
+    assert not find_misfit(labelled(sequence, lambda frames: frames % 5 == 0), table)
+
+
+def test_dropped_frames_and_another_rate_are_named(random):
+    sequence = scene(random)
+    table = found(sequence, random, tracked=False)
+    for frames in (table.frames - 5 * (table.frames > sequence.length // 2), table.frames * 29 // 30):
+        drifting = BoxTable.from_rows(table.length, frames, table.boxes, labels=table.labels)
+        assert find_misfit(sequence, drifting).cause == "drift"
+
+
+def test_a_small_offset_is_scored_and_a_large_one_is_not(random):
+    sequence = scene(random)
+    table = found(sequence, random)
+    for offset in ((8, 8), (18, 0), (0, 30)):
+        assert not find_misfit(sequence, replace(table, boxes=table.boxes + np.tile(offset, 2)))
+    for boxes in (table.boxes + 100, table.boxes[:, [0, 3, 2, 1]] * [1, -1, 1, -1] + [0, 1080, 0, 1080]):
+        assert find_misfit(sequence, replace(table, boxes=boxes))
+
+
+def test_small_hand_made_files_are_scored():
+    def table(frames, left):
+        return BoxTable.from_rows(20, frames, [[left, 10, left + 20, 50]] * len(frames), ids=1)
+
+    for true_frames, left in ((range(20), 19), (range(20), 300), (range(2, 20), 10)):
+        assert not find_misfit(Sequence("s", 20, truth_source=table(true_frames, 10)), table(range(20), left))
+
+
+def test_a_class_under_another_name_is_named_and_a_foreign_one_left_out(random, tmp_path):
+    sequence = scene(random)
+    truth, file = sequence.truth(), tmp_path / "s.csv"
+
+    def write(names):
+        rows = zip(truth.frames + 1, truth.ids, *truth.boxes.T, np.array(names)[truth.labels - 1], strict=True)
+        lines = ["frame,id,x1,y1,x2,y2,class", "1,99,0,0,9,9,dog", *(",".join(map(str, row)) for row in rows)]
+        file.write_text("\n".join(lines))
+
+    write(["car", "person", "truck"])
+    assert len(read_tracks(file, sequence)) == len(truth)
+    write(["car", "person", "lorry"])
+    with pytest.raises(InputError, match="--class-map lorry=truck"):
+        read_tracks(file, sequence)
+    assert len(read_tracks(file, sequence, class_map="car=car,person=person,lorry=truck")) == len(truth)
+
+
+def test_labels_in_bursts_or_on_each_objects_own_frames_are_partial(random):
+    full = scene(random)
+    truth = full.truth()
+    staggered = replace(full, truth_source=truth.select((truth.frames + truth.ids) % 5 == 0))
+    assert "own key frames" in find_misfit(staggered, found(full, random)).problem
+    assert not find_misfit(staggered.with_labelled_frames("all"), found(full, random))
+    lone = replace(full, truth_source=truth.select(truth.ids == 0))
+    bursts = labelled(lone, lambda frames: frames % 20 < 5)
+    assert find_misfit(bursts, found(lone, random)).options == "--labelled-frames present"
+    assert not find_misfit(bursts, found(bursts, random))
+
+
 def test_points_are_checked_like_boxes(random):
     sequence = scene(random, speed=10)
     truth = replace(sequence.truth(), boxes=sequence.truth().boxes[:, [0, 1, 0, 1]])
