@@ -21,6 +21,7 @@ MODULES = {
     "roboflow": ("trackers", "supervision"),
     "boxmot": ("boxmot",),
     "ultralytics": ("ultralytics", "lap"),
+    "supervision": ("supervision",),
     "dask": ("distributed",),
     "pandas": ("pandas",),
 }

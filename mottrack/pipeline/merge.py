@@ -113,6 +113,8 @@ def _adopt(board: Leaderboard, name: str, folder: Path) -> list[Card]:
     origin = digest([board.run.get("experiment", {}).get(key) for key in ("split", "detections", "detector")])
     for row in board.rows:
         row.id, row.source, row.origin = f"{name}/{row.id}", row.source or name, row.origin or origin
+        if row.baseline:
+            row.baseline = f"{name}/{row.baseline}"
     return board.gallery
 
 

@@ -51,7 +51,7 @@ class Scope:
     def words(self, names: Names) -> str:
         parts = [
             self.name,
-            self.split if self.split != "all" else None,
+            self.split if self.split != "all" and str(self.split) not in (self.name or "") else None,
             self.sequences and plural(self.sequences, "synthetic sequence" if self.synthetic else "sequence"),
             self.frames and f"{self.frames:,} frames",
         ]
@@ -170,6 +170,7 @@ class Usage:
 
     row: Row
     detector: str | None
+    camera: str | None  # where it is not the default
     plugins: list[str]
     stands_for: dict[tuple[str, str], str]  # the SPEC behind each kind and name that the user gave
 
@@ -182,8 +183,7 @@ class Usage:
     @property
     def command(self) -> str:
         boxes = ("detector", self.detector) if self.detector else ("detections", self.row.detections and "FILE")
-        camera = self.row.camera if self.row.camera != "flow" else None
-        flags = [boxes, *self._specs.items(), ("camera", camera), *(("plugin", file) for file in self.plugins)]
+        flags = [boxes, *self._specs.items(), ("camera", self.camera), *(("plugin", file) for file in self.plugins)]
         lines = ["mottrack track VIDEO"]
         for flag in (printable(f"--{name} {shlex.quote(value)}") for name, value in flags if value):
             if len(lines[-1]) + len(flag) + len("  \\") > _COMMAND_WIDTH:
@@ -193,7 +193,7 @@ class Usage:
 
     @property
     def python(self) -> str:
-        options = {**self._specs, "fps": round(self.row.fps or 0, 2), "plugins": self.plugins}
+        options = {**self._specs, "camera": self.camera, "fps": round(self.row.fps or 0, 2), "plugins": self.plugins}
         literals = (f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in options.items() if value)
         return (
             f"pipeline = mottrack.create_pipeline({printable(', '.join(literals))})\n"
@@ -508,7 +508,9 @@ def _usage(row: Row, contents: Contents) -> Usage | None:
         return None
     experiment = run.get("experiment", {})
     stands_for = {(one["kind"], one["spec"]): one["stands_for"] for one in run["components"] if one.get("stands_for")}
-    return Usage(row, experiment.get("detector"), list(map(str, experiment.get("plugins", ()))), stands_for)
+    camera = "none" if "warp" in (row.ran_without or ()) else row.camera or experiment.get("camera")
+    plugins = list(map(str, experiment.get("plugins", ())))
+    return Usage(row, experiment.get("detector"), None if camera == "flow" else camera, plugins, stands_for)
 
 
 def _families(rows: list[Row]) -> dict[Identity, list[Row]]:

@@ -10,9 +10,9 @@ from typing import Any
 from mottrack.errors import InputError, suggest
 from mottrack.records import Row
 from mottrack.report import tables
-from mottrack.report.rows import marks, printable
+from mottrack.report.rows import is_baseline, marks, printable
 from mottrack.report.sections import Contents, Section
-from mottrack.report.tables import BASELINE, ERRORS, SCORES, Column, Table, filled, number_column, text_column
+from mottrack.report.tables import BASELINE, ERRORS, SCORES, Column, Table, filled, text_column
 
 MEAN = "Mean"
 _USUAL = (*SCORES, "IDSW", "Estimate", BASELINE)
@@ -112,7 +112,7 @@ class Paper:
         lines = [next(iter(alike.values())) for alike in by_method.values()]
         if not (pairs := filled([column(*pair) for pair in combinations(detectors, 2)], lines)):
             return None
-        method = text_column("Method", lambda row: self.name(row, with_detector=False))
+        method: Column[Row] = text_column("Method", lambda row: self.name(row, with_detector=False))
         title = _titled("Detectors in pairs, as differences in HOTA", section.title)
         return Table(title, [method, *pairs], [lines])
 
@@ -204,8 +204,12 @@ class Paper:
             def value(row: Row) -> float | None:
                 return _mean(line_of[id(row)], sections, column.value)
 
-            style = "+z.1f" if column.title == BASELINE else "z.1f"
-            return replace(number_column(column.title, value, style), best=column.best, group=MEAN)
+            def text(row: Row) -> str:
+                if column.title != BASELINE:
+                    return tables.number(value(row))
+                return column.text(row) if is_baseline(row) else tables.difference_text(value(row), None)
+
+            return replace(column, value=value, text=text, group=MEAN)
 
         def note(row: Row) -> str:
             return ", ".join(dict.fromkeys(mark for own in line_of[id(row)].values() for mark in marks(own)))
@@ -225,10 +229,12 @@ def caption(table: Table[Row], is_synthetic: bool) -> str:
     """What a reader needs to know of a table that stands alone in a paper."""
     rows = [row for block in table.blocks for row in block]
     figures = [column.text(row) for column in table.columns if column.numeric for row in rows]
-    title, side_by_side = table.title or "Tracking scores", any(column.group for column in table.columns)
-    split = rows[0].split if rows and not side_by_side and rows[0].split != "all" else None
+    subject = table.title
+    if rows and table.title and not any(column.group for column in table.columns):
+        for words in (rows[0].dataset, rows[0].split):
+            subject = _titled(subject, printable(words) if words and words != "all" and words not in subject else "")
     sentences = {
-        f"{_titled(title[0].upper() + title[1:], split or '')}.": True,
+        f"Tracking scores{subject and ': '}{subject.replace(' · ', ', ')}.": True,
         "The data is synthetic.": is_synthetic,
         "The best is in bold.": any(tables.best_rows(one, block) for one in table.columns for block in table.blocks),
         "Rules part the rows that differ in detections, protocol or offline steps.": len(table.blocks) > 1,

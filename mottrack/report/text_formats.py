@@ -92,7 +92,7 @@ def latex_table(table: Table[Row], caption: str) -> str:
     environment = "table*" if any(column.group for column in columns) else "table"  # the wide one spans two columns
     lines = [
         rf"\begin{{{environment}}}",
-        r"\centering\small\setlength{\tabcolsep}{4pt}",
+        r"\centering\small\setlength{\tabcolsep}{4pt}\setlength{\belowcaptionskip}{4pt}",
         rf"\caption{{{caption}}}",
         r"\providecommand{\resizebox}[3]{#3}",  # graphicx is optional
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",  # shrinks, never enlarges

@@ -33,7 +33,8 @@ def roboflow(
 
     kind = getattr(trackers, CLASSES[tracker])
     defaults = defaults_of(kind)
-    chosen = {"frame_rate": fps} | convert_options(f"roboflow:tracker={tracker}", options, defaults, _REFUSED)
+    chosen = convert_options(f"roboflow:tracker={tracker}", options, defaults, _REFUSED)
+    chosen.setdefault("frame_rate", fps)
     if name := chosen.get("state_estimator_class"):
         chosen["state_estimator_class"] = _subclass(state_representations, "BaseStateEstimator", str(name))
     if name := chosen.get("iou"):

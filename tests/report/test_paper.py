@@ -1,12 +1,16 @@
 import re
 import shutil
 import subprocess
+import tomllib
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
+from mottrack import compare
 from mottrack.cli.report import command
 from mottrack.errors import InputError
+from mottrack.pipeline.merge import merge_runs
 from mottrack.report.charts import Charts
 from mottrack.report.leaderboard import Leaderboard
 
@@ -136,7 +140,7 @@ def test_a_sweep_keeps_its_order_and_has_a_curve(make_row, make_board, values, p
     assert "HOTA against x</h3>" in board.to_html()
 
 
-def test_the_difference_from_the_baseline_is_shown(make_row, make_board):
+def test_the_difference_from_the_baseline_is_shown(make_row, make_board, tmp_path):
     base, ours = make_row("base", broken=4, id="base"), make_row("ours", id="ours")
     base |= {"baseline": "base", "baseline_difference": 0.0, "baseline_difference_interval": [0.0, 0.0]}
     ours |= {"baseline": "base", "baseline_difference": 13.4, "baseline_difference_interval": [10.9, 15.9]}
@@ -145,6 +149,22 @@ def test_the_difference_from_the_baseline_is_shown(make_row, make_board):
     assert "+13.4 ±2.5" in str(board) and "+13.4 ±2.5" in board.to_html()
     assert r"+13.4 $\pm$2.5" in board.to_latex(intervals=True)
     assert "The baseline is base. Ahead by more than chance: ours." in board.findings()
+    board.save(tmp_path)
+    assert merge_runs(tmp_path, gallery=False).to_latex() == board.to_latex()
+
+
+def test_the_command_for_a_named_row_holds_its_spec_and_camera(make_row, make_board):
+    components = [{"kind": "tracker", "spec": "Ours", "stands_for": "botsort:limit=0.7"}]
+    board = make_board(make_row("Ours", ran_without=["warp"]), make_row("b", broken=8), components=components)
+    assert "--tracker botsort:limit=0.7 --camera none" in str(board)
+
+
+def test_the_example_experiment_runs_its_own_tracker():
+    folder = Path(__file__).parents[2] / "examples/paper"
+    settings = tomllib.loads((folder / "experiment.toml").read_text())
+    ours = {name: spec for name, spec in settings["trackers"].items() if name.startswith("Ours")}
+    board = compare("demo:sequences=1,frames=20", trackers=ours, plugins=[folder / "tracker.py"], camera="none", jobs=1)
+    assert len(tables_in(board.to_markdown())[board.sections[0].title]) == 5 and all(row.HOTA > 30 for row in board)
 
 
 def test_a_mark_becomes_a_footnote_in_latex(make_row, make_board):

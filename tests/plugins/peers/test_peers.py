@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from dataclasses import replace
+from importlib.metadata import version
 from importlib.util import find_spec
 
 import numpy as np
@@ -133,6 +134,8 @@ def test_a_row_of_a_comparison_equals_the_library_called_directly(tmp_path):
     written = np.loadtxt(tmp_path / "run" / board.rows[0].tracks / sequence.file_name, delimiter=",")
     expected = called_directly(roboflow_step("ByteTrackTracker", sequence.fps), sequence.public())
     np.testing.assert_array_equal(sorted(map(tuple, written[:, :2] - [1, 0])), expected[:, :2])
+    (record,) = (one for one in board.run["components"] if one["kind"] == "tracker")
+    assert record["imports"]["trackers"] == version("trackers")
 
 
 def test_a_row_that_ran_without_pictures_is_marked():
