@@ -2,6 +2,7 @@
 
 import logging
 import re
+import ssl
 import threading
 import time
 from collections import deque
@@ -19,11 +20,6 @@ log = logging.getLogger(__name__)
 STANDARD_INPUT = "-"
 _SCHEMES = ("rtsp", "rtsps", "http", "https")
 _ADDRESS = re.compile(r"\s*([A-Za-z][A-Za-z0-9+.-]+)://(.*)", re.DOTALL)
-_NETWORK = {
-    "protocol_whitelist": "http,https,tcp,tls,rtp,udp,crypto",  # so that a playlist cannot name a local file
-    "rtsp_flags": "prefer_tcp",  # UDP loses packets whenever the machine is busy
-    "tls_verify": "1",
-}
 _OPEN_SECONDS, _SILENT_SECONDS, _RETRY_SECONDS = 15, 10, 0.1
 _LATE_SECONDS = 0.5  # a picture that has waited longer is dropped
 _VERY_LATE_SECONDS = 2.0  # and then it is not even decoded
@@ -97,7 +93,9 @@ class Stream(Unending):
         while True:
             connection, last_stamp = self._connection, None
             for frame, stamp, is_late in connection.frames():
-                if last_stamp is not None:
+                if last_stamp is None:
+                    step += connection.undecoded * period
+                else:
                     step = stamp - last_stamp if stamp > last_stamp else period  # a clock may be reset
                 seconds, last_stamp = seconds + step, stamp
                 size = size or (frame.width, frame.height)
@@ -129,6 +127,19 @@ class Stream(Unending):
         raise InputError(f"{self.name} did not come back (see --reconnect-seconds): {problem.rstrip('.')}.")
 
 
+def _options(address: str) -> dict[str, str]:
+    scheme = address.partition(":")[0]
+    # A playlist may name no local file, and one from a pipe no address either.
+    allowed = "pipe" if address == STANDARD_INPUT else "http,https,tcp,tls,rtp,udp,crypto"
+    options = {"protocol_whitelist": allowed, "analyzeduration": "500000"}  # microseconds
+    if scheme.startswith("rtsp"):
+        options["rtsp_flags"] = "prefer_tcp"  # UDP loses packets whenever the machine is busy
+    if scheme.endswith("s"):
+        authorities = ssl.get_default_verify_paths().cafile  # PyAV's own FFmpeg may not know where the system's are
+        options |= {"tls_verify": "1"} | ({"ca_file": authorities} if authorities else {})
+    return options
+
+
 class _Arrived(NamedTuple):
     """A packet, when it came, and when a player would show it. They differ where packets come in bursts."""
 
@@ -151,11 +162,10 @@ class _Connection:
 
         self._is_pipe = address == STANDARD_INPUT
         self.started = self.last_arrival = time.monotonic()
-        options = {"protocol_whitelist": "pipe"} if self._is_pipe else _NETWORK
         try:
             self._container = av.open(
                 "pipe:0" if self._is_pipe else address,
-                container_options=options | {"analyzeduration": "500000"},  # in microseconds
+                container_options=_options(address),
                 timeout=None if self._is_pipe else (_OPEN_SECONDS, _SILENT_SECONDS),
             )
         except av.FFmpegError as error:  # its text holds the whole address
@@ -166,7 +176,7 @@ class _Connection:
         self._stream = best_stream(self._container, name)
         self.fps = rate if 0 < (rate := stated_rate(self._stream)) <= 1000 else None
         kind = self._container.format
-        is_sized = self._container.size > 0 and kind.name != "hls"  # that is the size of its playlist
+        is_sized = (self._container.size or 0) > 0 and kind.name != "hls"  # that is the size of its playlist
         self.is_file = not self._is_pipe and (is_sized or bool(self._container.duration))
         self._timed_by_arrival = not (self._is_pipe or self.is_file) and bool(
             kind.flags & av.format.Flags.no_timestamps.value

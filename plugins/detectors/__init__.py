@@ -1,4 +1,4 @@
-"""Detectors: mmdet, transformers and torchvision networks, and an oracle made from the labels."""
+"""Detectors: ONNX files, the networks of four libraries, and an oracle made from the labels."""
 
 from collections.abc import Iterator
 
@@ -33,6 +33,22 @@ def mottrack_detectors() -> Iterator[Entry]:
         needs=("pictures", "weights"),
         extra="torch",
         weights=f"{__name__}.torchvision:torchvision_weights",
+    )
+    yield Entry(
+        "onnx",
+        f"{__name__}.onnx:onnx",
+        "A YOLO or DETR exported to ONNX, without torch.",
+        needs=("pictures", "weights"),
+        weights=f"{__name__}.onnx:detector_weights",
+    )
+    yield Entry(
+        "ultralytics",
+        f"{__name__}.ultralytics:ultralytics",
+        "A YOLO or RT-DETR checkpoint, run by Ultralytics (AGPL).",
+        "https://docs.ultralytics.com",
+        needs=("pictures", "weights"),
+        extra="ultralytics",
+        weights="mottrack_plugins.embedders.checkpoints:file_weights",
     )
     yield Entry(
         "refine",

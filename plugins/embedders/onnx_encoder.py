@@ -14,8 +14,8 @@ from mottrack.api import InputError, cpu_threads
 from mottrack_plugins.embedders.checkpoints import file_weights, local_file
 from mottrack_plugins.embedders.pixel_scale import IMAGENET, UNIT, PixelScale
 
-_TYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16}
-_SCALES = {
+FLOAT_TYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16}
+SCALES = {
     "imagenet": IMAGENET,
     "unit": UNIT,
     "signed": PixelScale((0.5,), (0.5,)),
@@ -41,10 +41,10 @@ class OnnxEncoder:
         weights: dict[str, NDArray[Any]] | None = None,
     ) -> None:
         name = path if isinstance(path, Path) else "The network"
-        self.session = _open_session(path, weights or {})
+        self.session = open_session(path, weights or {})
         inputs = self.session.get_inputs()
         shape = [length if isinstance(length, int) and length > 0 else None for length in inputs[0].shape]
-        if len(inputs) != 1 or len(shape) != 4 or shape[1] not in (3, None) or inputs[0].type not in _TYPES:
+        if len(inputs) != 1 or len(shape) != 4 or shape[1] not in (3, None) or inputs[0].type not in FLOAT_TYPES:
             found = ", ".join(f"{each.type} {each.shape}" for each in inputs)
             raise InputError(f"{name} must take one float input of shape (N, 3, height, width); it takes {found}.")
         height, width = (fixed or asked for fixed, asked in zip(shape[2:], size, strict=True))
@@ -53,7 +53,7 @@ class OnnxEncoder:
         if size[0] not in (None, height) or size[1] not in (None, width):
             raise InputError(f"{name} only takes height={height},width={width}.")
         self.input_size = (height, width)
-        self.input_name, self.input_type = inputs[0].name, _TYPES[inputs[0].type]
+        self.input_name, self.input_type = inputs[0].name, FLOAT_TYPES[inputs[0].type]
         self.output_name = self.session.get_outputs()[0].name
         self.fixed_batch = shape[0]
         # Few pixels at a time keep the feature maps in the processor's cache: OSNet is fastest at 4 to 8 crops.
@@ -90,7 +90,7 @@ def onnx(
     ] = "imagenet",
     bgr: Annotated[bool, "the network takes blue first"] = False,
 ) -> OnnxEncoder:
-    return OnnxEncoder(local_file(weights), (height, width), _SCALES[pixels], bgr)
+    return OnnxEncoder(local_file(weights), (height, width), SCALES[pixels], bgr)
 
 
 def onnx_weights(options: dict[str, Any]) -> Weights:
@@ -108,13 +108,13 @@ def onnx_weights(options: dict[str, Any]) -> Weights:
     return Weights((file, *(local_file(file.parent / name) for name in sorted(names))), named.trained_on)
 
 
-def _open_session(path: Path | bytes, weights: dict[str, NDArray[Any]]) -> Any:
+def open_session(path: Path | bytes, weights: dict[str, NDArray[Any]], threads: int = 1) -> Any:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read when the library loads
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
+    options.intra_op_num_threads = threads
     options.log_severity_level = 4  # its errors arrive as exceptions too
     values = [onnxruntime.OrtValue.ortvalue_from_numpy(array) for array in weights.values()]
     if values:  # the session copies them

@@ -22,7 +22,12 @@ CLASSES = {
     "tracktrack": "TRACKTRACK",
 }
 _REFUSED = {"model": "--embedder gives the vectors", "tracker_type": "the option `tracker` chooses it"}
-_OFFLINE = {"YOLO_OFFLINE": "true", "YOLO_AUTOINSTALL": "false", "YOLO_VERBOSE": "false"}
+_OFFLINE = {
+    "YOLO_OFFLINE": "true",
+    "YOLO_AUTOINSTALL": "false",
+    "YOLO_VERBOSE": "false",
+    "ULTRALYTICS_SAFE_LOAD": "true",
+}
 
 
 def ultralytics(
@@ -30,7 +35,7 @@ def ultralytics(
     **options: str,
 ) -> Adapter:
     """A tracker of Ultralytics. Every other option is a key of its YAML file."""
-    _import_offline()
+    import_offline()
     from ultralytics import trackers
     from ultralytics.utils import YAML
 
@@ -40,7 +45,7 @@ def ultralytics(
 
 
 @cache
-def _import_offline() -> None:
+def import_offline() -> None:
     """Import it with analytics and installing switched off, and undo what the import does to other libraries.
 
     Its stand-in for PIL's `open` tries to install a package when a picture is damaged.

@@ -9,6 +9,7 @@ import sys
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -239,7 +240,7 @@ def test_csv_and_json_lines_name_the_classes(clip):
     track = {"id": 1, "box": [24, 20, 48, 70], "score": 0.9, "class": "=red, bright", "predicted": False}
     assert len(frames) == FRAMES and frames[2] == {"format": 1, "frame": 3, "time": 0.2, "tracks": [track]}
     CliRunner().invoke(main, [*command, "tracks.csv"], catch_exceptions=False)
-    with open("tracks.csv") as file:  # noqa: PTH123
+    with Path("tracks.csv").open() as file:
         rows = list(csv.DictReader(file))
     assert [rows[3][key] for key in ("frame", "class", "predicted", "time")] == ["4", "'=red, bright", "1", "0.300"]
 
@@ -282,6 +283,13 @@ def test_supervision_both_ways_keeps_masks_and_data():
     assert lost.data["predicted"].all() and not lost.mask.any() and sorted(lost.data["class_name"]) == ["a", "a", "b"]
     assert sv.MaskAnnotator().annotate(np.zeros((180, 320, 3), np.uint8), result).any()
     assert not len(mottrack.to_supervision(pipeline.step(picture(0), empty := sv.Detections.empty()), empty))
+
+
+def test_the_example_counts_a_crossing(clip):
+    pytest.importorskip("supervision")
+    command = [sys.executable, Path(__file__).parents[2] / "examples/count_people.py", clip / "img1", "red"]
+    printed = subprocess.check_output([*command, "55", "0", "55", "180", "--plugin", "plugin.py"], text=True)
+    assert printed.strip() in ("1 in, 0 out", "0 in, 1 out")
 
 
 @pytest.mark.parametrize("tracker", ["auto", "botsort", "deepsort"])
