@@ -1,7 +1,7 @@
 """What a leaderboard is made of, and the one definition of what identifies a row."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self, TypedDict
+from typing import Any, NamedTuple, NotRequired, Self, TypedDict
 
 CONTROL_PREFIX = "control:"
 CLASS_AVERAGED, DETECTION_AVERAGED = "class-averaged", "detection-averaged"
@@ -68,7 +68,8 @@ class Fold(TypedDict):
 
 class Tuning(TypedDict):
     spec: str  # the best options on all the data
-    untuned_HOTA: dict[str, float]  # by class
+    untuned_HOTA: dict[str, float]  # by class; empty without labels
+    untuned_estimate: NotRequired[float | None]
     folds: list[Fold]
     trials: int
 
@@ -151,9 +152,17 @@ class Row(dict[str, Any]):
     TP: int | None = None
     FP: int | None = None
     FN: int | None = None
-    estimate: float | None = None  # from 0 to 100, where there are no labels
     counted_by: str = "TrackEval"
     sequences: dict[str, dict[str, Any]]  # the same for each sequence, with its `counts` and `evidence`
+
+    # Where there are no labels; see docs/unlabelled.md
+    estimate: float | None = None  # from 0 to 100
+    estimate_deviations: list[list[float]] | None = None  # what its margins are computed from
+    estimate_difference: float | None = None
+    estimate_difference_interval: Interval | None = None
+    track_count: int | None = None
+    median_track_seconds: float | None = None
+    fragments: int | None = None
 
     # The statistics; see docs/statistics.md
     ranking: int = 0
@@ -196,6 +205,10 @@ class Row(dict[str, Any]):
     @property
     def is_scored(self) -> bool:
         return self.HOTA is not None and not self.error
+
+    @property
+    def is_estimated(self) -> bool:
+        return self.estimate is not None and not self.error
 
     @property
     def method(self) -> Method:

@@ -9,6 +9,13 @@ from mottrack.cli.options import device_option, fps_option, plugin_option, seque
 @click.command("inspect")
 @click.argument("data")
 @click.option("--embedder", "embedders", multiple=True, metavar="SPEC", help="Repeatable.  [default: odesa, histogram]")
+@click.option(
+    "--detections",
+    type=click.Path(path_type=Path),
+    metavar="FOLDER",
+    help="For data without labels.  [default: its own]",
+)
+@click.option("--detector", metavar="SPEC", help="A detector to run in place of reading detections.")
 @sequences_option
 @split_option
 @click.option(
@@ -40,7 +47,7 @@ from mottrack.cli.options import device_option, fps_option, plugin_option, seque
 )
 @click.option("--json", "as_json", is_flag=True, help="Print JSON in place of the tables.")
 def command(as_json: bool, **options: Any) -> None:
-    """Compare embedders on labelled boxes, without a tracker."""
+    """Compare embedders by themselves, on labelled boxes or on sure tracklets of detections."""
     from mottrack.pipeline.inspect import inspect
 
     inspection = inspect(**options)

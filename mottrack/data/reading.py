@@ -63,6 +63,10 @@ def _predictions(parsed: ParsedFile, sequence: Sequence, shift: int, class_map: 
     parsed, labels = parsed.select(labels != UNKNOWN), labels[labels != UNKNOWN]
     parsed.check_boxes(allow_swapped=tracks)  # a tracker's box may turn inside out, which makes it a false positive
     first = _first_frame(parsed, sequence)
+    if sequence.length_inferred and sequence.whole is sequence and isinstance(sequence.labelled_frames, range):
+        # The labels say that they cover a stretch, so the footage may go on after it.
+        is_reached = ~(parsed.frames >= first - shift + sequence.length)
+        parsed, labels = parsed.select(is_reached), labels[is_reached]
     ids = parsed.track_ids(labels, sequence.protocol == "classless") if tracks else -1
     table = parsed.table(first - shift, sequence.length, labels, ids, _advice(parsed, sequence, first))
     if class_map is None and len(left_out) and sequence.has_truth:

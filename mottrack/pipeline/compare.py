@@ -25,6 +25,7 @@ from mottrack.pipeline.plan import Plan, make_plan, row_id
 from mottrack.pipeline.record import describe_run, join_records, warn_of_changes
 from mottrack.pipeline.run_folder import RunFolder, open_run_folder
 from mottrack.pipeline.score import joint_digest, labels_digest
+from mottrack.pipeline.stretches import worth_labelling
 from mottrack.pipeline.study import REPEAT_FILE, Part, make_study, to_toml
 from mottrack.pipeline.worker import Failure
 from mottrack.plugin.datasets import Data
@@ -336,6 +337,9 @@ def _save(board: Leaderboard, plans: list[Plan], folder: RunFolder, earlier: Ear
         repeat = shlex.join(["mottrack", "compare", str(folder.path / name)])
         board.run["repeat"] = earlier.repeat_with(repeat) if earlier else repeat
         board.run["command"] = board.run["command"] or repeat
+    for advice in filter(None, (worth_labelling(board.rows, plan, folder) for plan in plans)):
+        board.run.setdefault("worth_labelling", []).extend(advice.stretches)
+        board.run["advice"] = [*board.run.get("advice", ()), str(advice)]
     shown: set[str | None] = set()
     for plan in plans:  # rows are compared across detectors, and with those that were there before
         strides = {row.stride for row in board}

@@ -1,4 +1,4 @@
-"""Submission zips for the benchmarks' servers."""
+"""Submission zips for the benchmarks' servers, and tracks to correct in CVAT."""
 
 import logging
 import re
@@ -8,10 +8,11 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from mottrack.data.files import write_atomically
+from mottrack.data.cvat import format_cvat
+from mottrack.data.files import safe_name, write_atomically
 from mottrack.data.locating import MissingFileError, find_file
 from mottrack.data.reading import read_tracks
-from mottrack.data.sequence import Sequence
+from mottrack.data.sequence import Sequence, take_frames
 from mottrack.data.writing import format_tracks
 from mottrack.errors import InputError
 
@@ -74,6 +75,49 @@ def export(
             len(files),
         )
     return list(files)
+
+
+def export_cvat(
+    sequences: list[Sequence], results: Path, out: Path, frames: str | None = None, force: bool = False
+) -> list[Path]:
+    """Write each sequence's tracks as CVAT's XML for video. Returns the files.
+
+    Args:
+        out: A folder or, for one sequence, an XML file.
+        frames: ``FIRST-LAST``, as the data's result files number them. The XML says that it covers only those.
+        force: Replace files, which may hold corrections.
+    """
+    is_file = out.suffix.lower() == ".xml"
+    if out.suffix.lower() == ".zip" or (out.is_file() and not is_file):
+        raise InputError(f"For CVAT, --out is a folder or a FILE.xml, and {out} is neither.")
+    if len(sequences) > 1 and (is_file or (results.is_file() and results.suffix.lower() != ".zip")):
+        raise InputError(
+            f"There are {len(sequences)} sequences, and each has a file. Give folders, or --sequences NAME."
+        )
+    texts = {}
+    for sequence in sequences:
+        file = out if is_file else out / f"{safe_name(sequence.name)}.xml"
+        if file.exists() and not force:
+            raise InputError(f"{file} exists, and may hold corrections. Choose another --out, or use --force.")
+        chosen = _frames_in_view(sequence, frames)
+        texts[file] = format_cvat(sequence.window(chosen), take_frames(read_tracks(results, sequence), chosen)[0])
+    for file, text in texts.items():
+        with write_atomically(file) as temporary:
+            temporary.write_text(text, encoding="utf-8")
+    return list(texts)
+
+
+def _frames_in_view(sequence: Sequence, frames: str | None) -> range:
+    if frames is None:
+        return range(sequence.length)
+    if not (numbers := re.fullmatch(r" *([0-9]{1,9}) *- *([0-9]{1,9}) *", frames)):
+        raise InputError(f"--frames takes FIRST-LAST, such as 101-250, not {frames!r}.")
+    start = sequence.source_frames.start + sequence.first_frame
+    if not (chosen := range(max(int(numbers[1]) - start, 0), min(int(numbers[2]) + 1 - start, sequence.length))):
+        raise InputError(
+            f"--frames {frames} names no frame of {sequence.name}, which has {start} to {start + sequence.length - 1}."
+        )
+    return chosen
 
 
 def _copies(sequence: Sequence) -> list[Sequence]:

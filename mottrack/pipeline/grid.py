@@ -5,11 +5,15 @@ import shutil
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import cache, partial
 from math import gcd
+from typing import cast
 
 from mottrack.data.masks import require_masks
+from mottrack.data.sequence import take_frames
 from mottrack.digests import digest
 from mottrack.pipeline.controls import jittered, survivors
+from mottrack.pipeline.estimate import Agreement, References, make_references, row_figures
 from mottrack.pipeline.execute import Executor
 from mottrack.pipeline.extract import Inputs, extract_all
 from mottrack.pipeline.job import Job, Outcome
@@ -81,6 +85,8 @@ def run_rows(
     errors = {row.id: {-1: error} for row in plan.rows if (error := obstacle(plan, row.method, inputs[row.condition]))}
     runnable = [row for row in plan.rows if row.id not in errors]
     jobs = {row.id: [make_job(plan, row.method, one) for one in inputs[row.condition]] for row in runnable}
+    if not any(sequence.has_truth for sequence in plan.sequences):
+        jobs = _with_references(runnable, jobs, inputs[Condition()], executor)
     outcomes: dict[str, dict[int, Outcome]] = {row.id: {} for row in plan.rows}
     digests: dict[str, list[str]] = {row.id: [] for row in plan.rows}
     for row, position, outcome in (_run_tuned if plan.experiment.tune else _run_plain)(plan, runnable, jobs, executor):
@@ -108,6 +114,8 @@ def run_rows(
         row.data, row.detections = labels[row.condition], boxes if plan.needs(row.method).reads_detections else None
         row.tracks_digest = joint_digest(digests[row.id]) if tracked else None
         row.counts = _total(outcome.counts for outcome in in_order)
+        if tracked and all(isinstance(outcome.scores, Agreement) for outcome in in_order):
+            row.update(row_figures([cast(Agreement, outcome.scores) for outcome in in_order]))
         # The first in the order of the sequences, so that it does not depend on which job ended first.
         row.error = min(errors[row.id].items())[1] if row.id in errors else None
         if row.error:
@@ -115,6 +123,33 @@ def run_rows(
         if folder and not tracked:
             shutil.rmtree(folder.staging / "tracks" / row.id, ignore_errors=True)
     return {row.id: [outcomes[row.id][n] for n in range(len(plan.inputs))] for row in plan.rows if row.tracks}
+
+
+def _with_references(
+    rows: list[Row], jobs: dict[str, list[Job]], clean: list[Inputs], executor: Executor
+) -> dict[str, list[Job]]:
+    """References see every frame and the undamaged detections. A tracker that finds its own boxes gets none."""
+    calls = [
+        Call(f"the reference tracks of {one.sequence.name}", partial(make_references, one.sequence, one.detections))
+        for one in clean
+    ]
+    wanted = any(own[0].needs.reads_detections for own in jobs.values())
+    found = executor.run_in_order(calls, "Making references") if wanted else []
+    if failure := next((one for one in found if isinstance(one, Failure)), None):
+        log.warning("No row gets an estimate, since the reference tracks failed. %s", failure.message)
+        found = []
+
+    @cache
+    def references(position: int, stride: int) -> References:
+        return tuple(take_frames(table, range(0, table.length, stride))[0] for table in found[position])
+
+    return {
+        row.id: [
+            replace(job, references=references(position, row.stride) if found and job.needs.reads_detections else ())
+            for position, job in enumerate(jobs[row.id])
+        ]
+        for row in rows
+    }
 
 
 def _total(counts: Iterable[dict[str, float]]) -> dict[str, float]:

@@ -10,6 +10,7 @@ from mottrack.data.sequence import Sequence
 from mottrack.data.writing import as_written, format_tracks
 from mottrack.devices import numerics
 from mottrack.pipeline.controls import control_vectors
+from mottrack.pipeline.estimate import Agreement, References, measure_agreement
 from mottrack.pipeline.extract import Inputs
 from mottrack.pipeline.run import Needs, Pipeline, Vectors
 from mottrack.pipeline.score import Scores, cached_scores
@@ -32,25 +33,30 @@ class Outcome(NamedTuple):
         counts: See `Pipeline.counts`.
         seconds: By stage.
         device: The kind that the tracker's network ran on, if it has one.
-        scores: None without ground truth. A `Failure` here leaves the tracks as they are.
+        scores: None with neither ground truth nor references. A `Failure` here leaves the tracks as they are.
     """
 
     text: str
     counts: dict[str, Any]
     seconds: dict[str, float]
     device: str | None
-    scores: Scores | Failure | None = None
+    scores: Scores | Agreement | Failure | None = None
 
 
 @dataclass(frozen=True)
 class Job:
-    """All that a process needs to run a method on one sequence."""
+    """All that a process needs to run a method on one sequence.
+
+    Attributes:
+        references: What stands in for the ground truth, if no sequence has any.
+    """
 
     loader: Loader
     method: Method
     inputs: Inputs
     needs: Needs = field(default_factory=Needs)
     seed: int = 0
+    references: References | None = None
 
     @property
     def sequence(self) -> Sequence:
@@ -80,12 +86,17 @@ class Job:
     def finish(self, tracks: BoxTable, pipeline: Pipeline) -> Outcome:
         device = numerics(self.loader.device) if pipeline.needs.network else None
         outcome = Outcome(format_tracks(self.sequence, tracks), pipeline.counts, pipeline.seconds, device)
-        if not self.sequence.has_truth:
+        if not self.sequence.has_truth and self.references is None:
             return outcome
         report(Saved(outcome))
         start = time.perf_counter()
         try:
-            scores = cached_scores(self.sequence, tracks)
+            scores = self._score(tracks)
         except Exception as error:
             return outcome._replace(scores=Failure.of(error))
         return outcome._replace(scores=scores, seconds=pipeline.seconds | {"score": time.perf_counter() - start})
+
+    def _score(self, tracks: BoxTable) -> Scores | Agreement:
+        if self.references is None:
+            return cached_scores(self.sequence, tracks)
+        return measure_agreement(self.sequence, self.references, tracks)

@@ -31,10 +31,13 @@ _MAX_TRACK_BOXES = 2000  # the extent of a longer track is measured on an even s
 
 
 class Measures:
-    """Boxes are compared only within one sequence and class, as a tracker compares them."""
+    """Boxes are compared only within one sequence and class, as a tracker compares them.
 
-    def __init__(self, gaps_seconds: tuple[float, ...], max_boxes: int, seed: int) -> None:
-        self.max_boxes, self.seed = max_boxes, seed
+    Without labels one object may have several ids in turn, so rates of false accepts are left out.
+    """
+
+    def __init__(self, gaps_seconds: tuple[float, ...], max_boxes: int, seed: int, has_labels: bool = True) -> None:
+        self.max_boxes, self.seed, self.has_labels = max_boxes, seed, has_labels
         # By gap and by whether every frame is a start: each sequence's counts.
         self.rank1: dict[tuple[float, bool], dict[str, dict[str, int]]] = {
             (gap, every_frame): {} for gap in gaps_seconds for every_frame in (False, True)
@@ -71,7 +74,7 @@ class Measures:
         """Rates are in percent, and distances are Euclidean."""
 
         def accepted(rates: Any) -> list[dict[str, float | None]]:
-            found = ((float(rate), self.pairs.true_accept_rate(rate)) for rate in rates)
+            found = ((float(rate), self.pairs.true_accept_rate(rate) if self.has_labels else None) for rate in rates)
             return [{"far": rate, "tpr": None if share is None else 100 * share} for rate, share in found]
 
         return {

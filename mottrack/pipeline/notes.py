@@ -107,12 +107,20 @@ class OtherScale:
         )
 
 
+@dataclass(frozen=True)
+class BlindToAppearance:
+    def __str__(self) -> str:
+        return "The estimate sees boxes alone, so it cannot credit an embedder. To compare those: mottrack inspect"
+
+
 def find_notes(plan: Plan, inputs: Mapping[Condition, list[Inputs]]) -> Iterator[object]:
     rows = [row for row in plan.rows if not row.error]
     embedded = {row.tracker for row in plan.rows if row.embedder}
     takers = {row.tracker for row in rows if "embeddings" in plan.needs(row.method).used}
     if embedded or plan.experiment.embedders:
         yield from (NoEmbedder(row.tracker, row.tracker in takers) for row in rows if row.tracker not in embedded)
+    if any(row.is_estimated and row.embedder for row in rows):
+        yield BlindToAppearance()
     blind = tuple(sequence.name for sequence in plan.sequences if not sequence.pictures)
     unmoved = tuple(row.tracker for row in rows if "warp" in (row.ran_without or ()))
     if unmoved and plan.experiment.camera != "none" and 0 < len(blind) < len(plan.sequences):

@@ -135,7 +135,7 @@ def make_plan(part: Part, loader: Loader, executor: Executor) -> Plan:
     executor.require(list(choices.values()))
     calls = [Call(f"the tracker {one.tracker}", partial(find_needs, loader, one, sequences[0])) for one in methods]
     pending = executor.run(calls, network=True)  # a worker answers while the labels are read
-    if experiment.tune:
+    if experiment.tune and any(sequence.has_truth for sequence in sequences):  # with none, it goes by the estimate
         require_inputs("Tuning", ["truth"], sequences)
     for sequence in sequences:
         if sequence.has_truth:

@@ -5,11 +5,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from mottrack.data.boxes import BoxTable
 from mottrack.data.files import digest_files
 from mottrack.data.sequence import take_frames
 from mottrack.digests import digest
 from mottrack.errors import MottrackError
 from mottrack.pipeline import cache
+from mottrack.pipeline.estimate import match
 from mottrack.pipeline.job import Job
 from mottrack.pipeline.score import labels_digest
 from mottrack.plugin.component import Choice
@@ -19,6 +23,8 @@ from mottrack.plugin.sources import installation_digest, outside_digest
 from mottrack.plugin.spec import parse_spec
 from mottrack.plugin.trackers import resolve_cost
 from mottrack.progress import advance
+from mottrack.scoring.agreement import estimate_of
+from mottrack.scoring.counts import WIDTH, Counts
 from mottrack.scoring.matcher import Scorer
 
 Options = dict[str, Any]
@@ -41,18 +47,27 @@ def search_space(tracker: Choice) -> dict[str, Option]:
 
 
 class Objective:
-    """Options -> HOTA over the parts, with all classes pooled. Inputs and labels are prepared once."""
+    """Options -> HOTA over the parts, or without labels the estimate, with all classes pooled."""
 
     def __init__(self, parts: list[Part]) -> None:
-        self.parts = [(job, {frames: Scorer(job.sequence.window(frames)) for frames in own}) for job, own in parts]
+        self.parts = [(job, {frames: _counter(job, frames) for frames in own}) for job, own in parts]
+        self.is_estimate = bool(parts[0][0].references)
 
     def __call__(self, options: Options) -> float:
         total: Any = 0
-        for job, scorers in self.parts:
+        for job, counters in self.parts:
             tracks, _ = job.track(**options)
-            for frames, scorer in scorers.items():
-                total = sum(scorer.hota_counts(take_frames(tracks, frames)[0]).values(), total)
-        return float(total.hota)
+            total += sum(count(take_frames(tracks, frames)[0]) for frames, count in counters.items())
+        return estimate_of(total) if self.is_estimate else float(Counts(total).hota)
+
+
+def _counter(job: Job, frames: range) -> Callable[[BoxTable], Any]:
+    """The tracks of these frames -> their counts: one vector, or one for each reference. Labels are prepared once."""
+    if job.references:
+        references = [take_frames(reference, frames)[0] for reference in job.references]
+        return lambda tracks: np.array([match(one, tracks).total(only_hota=True).values for one in references])
+    scorer = Scorer(job.sequence.window(frames))
+    return lambda tracks: sum((counts.values for counts in scorer.hota_counts(tracks).values()), np.zeros(WIDTH))
 
 
 def run_search(search: Search) -> Options:
@@ -133,7 +148,7 @@ def _key(search: Search, tracker: Choice, default_score: float) -> str:
     ]
     weights = [digest_files(one.weights().files) for one in choices]
     data = [
-        digest(labels_digest(job.sequence), job.sequence.fps, job.sequence.protocol, windows)
+        digest(labels_digest(job.sequence), job.sequence.fps, job.sequence.protocol, windows, *job.references or ())
         + digest(job.inputs.detections, job.embeddings, job.inputs.warps, job.inputs.cuts, job.sequence.public())
         for job, windows in search.parts
     ]

@@ -13,6 +13,7 @@ import numpy as np
 from mottrack.data.boxes import BoxTable
 from mottrack.data.sequence import Sequence
 from mottrack.errors import InputError
+from mottrack.pipeline.estimate import measure_agreement, row_figures
 from mottrack.pipeline.execute import Executor
 from mottrack.pipeline.job import Job, Outcome
 from mottrack.pipeline.search import Options, Search, run_search, search_space
@@ -46,9 +47,7 @@ def tune_rows(rows: dict[str, list[Job]], trials: int, executor: Executor) -> li
         grouped = {row: list(islice(results, len(own))) for row, own in calls.items()}
         return {row: next((one for one in own if isinstance(one, Failure)), own) for row, own in grouped.items()}
 
-    folds = {
-        row: split_folds([job.sequence for job in jobs]) if _has_options(jobs[0]) else [] for row, jobs in rows.items()
-    }
+    folds = {row: split_folds(list(map(_judged, jobs))) if _has_options(jobs[0]) else [] for row, jobs in rows.items()}
     best = run_all({row: list(_searches(row, jobs, folds[row], trials)) for row, jobs in rows.items()}, "Tuning")
     runs = {
         row: list(_runs(row, rows[row], folds[row], found[1:]))
@@ -79,7 +78,9 @@ def split_folds(sequences: list[Sequence]) -> list[Fold]:
         offsets = sequence.scored_truth().offsets
         edges = np.unique([0, *offsets.searchsorted(np.arange(1, FOLDS) * offsets[-1] / FOLDS), sequence.length])
         if len(edges) < 3 or (np.diff(offsets[edges]) > 0).sum() < 2:
-            raise InputError(f"{sequence.name} has too few labelled frames to tune on some and score on the others.")
+            raise InputError(
+                f"{sequence.name} has too few labelled frames, or frames with objects, to tune on some and score on the others."
+            )
         folds = [dict.fromkeys(scenes[scene], range(*ends)) for ends in pairwise(edges.tolist())]
         folds[0] |= {index: range(one.length) for index, one in enumerate(sequences) if index not in scenes[scene]}
         return folds
@@ -90,6 +91,16 @@ def split_folds(sequences: list[Sequence]) -> list[Fold]:
         folds[lightest] |= {index: range(sequences[index].length) for index in scenes[scene]}
         loads[lightest] += sizes[scene]
     return folds
+
+
+def _judged(job: Job) -> Sequence:
+    """Without labels, the folds are balanced by the boxes of a reference."""
+    if job.references == ():
+        raise InputError(f"Tuning {job.method.tracker} needs ground truth, since it can be given no estimate.")
+    if not job.references:
+        return job.sequence
+    classes = {label: str(label) for label in np.unique(job.references[0].labels).tolist()}
+    return Sequence(job.sequence.name, job.sequence.length, class_names=classes, truth_source=job.references[0])
 
 
 def _has_options(job: Job) -> bool:
@@ -116,10 +127,13 @@ def _runs(row: str, jobs: list[Job], folds: list[Fold], best: list[Options]) -> 
         yield Call(f"the row {row} on {job.sequence.name}", partial(_run_held_out, job, schedule))
 
 
-def _run_held_out(job: Job, schedule: list[tuple[int, Options]]) -> tuple[Outcome, dict[str, Any]]:
-    """The outcome with each fold's options from its first frame on, and TrackEval's counts for the defaults."""
+def _run_held_out(job: Job, schedule: list[tuple[int, Options]]) -> tuple[Outcome, Any]:
+    """The outcome with each fold's options from its first frame on, and the counts or agreement of the defaults."""
     tracks, pipeline = job.track()
-    untuned = score_sequence(job.sequence, tracks)
+    if job.references is None:
+        untuned: Any = score_sequence(job.sequence, tracks)
+    else:
+        untuned = measure_agreement(job.sequence, job.references, tracks)
     for start, options in schedule:
         later, pipeline = job.track(**options)
         tracks = splice(tracks, later, start) if start else later
@@ -154,11 +168,8 @@ def splice(earlier: BoxTable, later: BoxTable, frame: int) -> BoxTable:
 
 
 def _record(jobs: list[Job], folds: list[Fold], best: list[Options], untuned: list[Any], trials: int) -> Tuning:
-    name, pinned = parse_spec(jobs[0].method.tracker)
+    name, pinned = parse_spec(jobs[0].loader.choose("tracker", jobs[0].method.tracker).spec)
     sequences = [job.sequence for job in jobs]
-    defaults = class_rows(
-        sequences[0].rules, {one.name: counts for one, counts in zip(sequences, untuned, strict=True)}
-    )
 
     def held_out(fold: Fold) -> dict[str, list[int]]:
         """The first and last frame, as the data's files number them."""
@@ -169,12 +180,18 @@ def _record(jobs: list[Job], folds: list[Fold], best: list[Options], untuned: li
             for index, frames in fold.items()
         }
 
-    return {
+    record: Tuning = {
         "spec": format_spec(name, pinned | best[0]),
-        "untuned_HOTA": {row["class"]: row["HOTA"] for row in defaults},
+        "untuned_HOTA": {},
         "folds": [
             {"held_out": held_out(fold), "spec": format_spec(name, pinned | options)}
             for fold, options in zip(folds, best[1:], strict=True)
         ],
         "trials": trials,
     }
+    if jobs[0].references:
+        record["untuned_estimate"] = row_figures(untuned).get("estimate")
+    else:
+        counts = {one.name: own for one, own in zip(sequences, untuned, strict=True)}
+        record["untuned_HOTA"] = {row["class"]: row["HOTA"] for row in class_rows(sequences[0].rules, counts)}
+    return record

@@ -93,7 +93,8 @@ class Tie:
     rows: list[Row]
 
     def words(self, names: Names) -> str:
-        return f"Its lead may be chance: this data cannot tell it from {listed(map(names.method, self.rows), 3)}."
+        judge = "this data" if self.rows[0].is_scored else "without labels, this footage"
+        return f"Its lead may be chance: {judge} cannot tell it from {listed(map(names.method, self.rows), 3)}."
 
 
 @dataclass(frozen=True)
@@ -103,6 +104,8 @@ class Margin:
     second: Row
 
     def words(self, names: Names) -> str:
+        if (gap := self.second.estimate_difference) is not None:
+            return f"Its lead of {bound(-gap)} over {names.method(self.second)} is beyond the estimate's margin."
         lead = f"Its lead of {bound(-self.second['HOTA_difference'])} over {names.method(self.second)}"
         if behind := self.second.HOTA_difference_interval:
             return f"{lead} is more than chance{_span([-behind[1], -behind[0]])}."
@@ -158,10 +161,8 @@ class Tuned:
     untuned: float
 
     def words(self, names: Names) -> str:
-        score = f"{self.row.HOTA:z.1f} HOTA"
-        return (
-            f"{names.method(self.row)} scores {score} on held-out data, against {self.untuned:.1f} with its defaults."
-        )
+        name, score = names.method(self.row), _score(self.row)
+        return f"{name} scores {score} on held-out data, against {self.untuned:.1f} with its defaults."
 
 
 @dataclass(frozen=True)
@@ -332,7 +333,9 @@ class Caveat(Enum):
     NO_TRUE_BOXES = "No labelled box counts here, so these scores say nothing."
     RANKED_APART = "Rows with other detections, another protocol or offline steps are ranked apart."
     SYNTHETIC = "The data is synthetic: these scores say nothing about real footage."
-    NO_LABELS = "There is no ground truth, so the tracks cannot be scored or ranked."
+    NO_LABELS = "There is no ground truth, and no detections to make an estimate from, so some tracks are not ranked."
+    ESTIMATED = "There is no ground truth. The estimate is the agreement with reference tracks that were made offline."
+    ESTIMATED_APART = "Each detector has its own reference tracks, so the estimate cannot say which detector is better."
     CROSS_VALIDATED = "Tuned rows are cross-validated: each part is scored with options found on the other parts."
     UNEVEN_RANKS = "A lower score shares a better rank where its gap to the leader varies too much to be sure of."
 
@@ -457,9 +460,10 @@ def find(section: Section, contents: Contents) -> Findings:
         else:
             details += verdicts
         details += _against_other_controls(rows)
-    for row in section.scored:
-        if row.tuned and not row.control and row.class_name in row.tuned["untuned_HOTA"]:
-            details.append(Tuned(row, row.tuned["untuned_HOTA"][row["class"]]))
+    for row in section.rows:
+        if row.tuned and not (row.control or row.error):
+            untuned = row.tuned["untuned_HOTA"].get(row["class"], row.tuned.get("untuned_estimate"))
+            details += [] if untuned is None else [Tuned(row, untuned)]
     return Findings(scope, summary, details, [usage for row in chosen if (usage := _usage(row, contents))])
 
 
@@ -478,7 +482,7 @@ def _contenders(ranking: list[Row]) -> list[Row]:
     """Best first."""
     if scored := [row for row in ranking if row.is_scored and row.rank]:
         return scored
-    estimated = [row for row in ranking if row.get("estimate") is not None and not row.control and not row.error]
+    estimated = [row for row in ranking if row.is_estimated and not row.control]
     return sorted(estimated, key=lambda row: -row["estimate"])
 
 
@@ -488,7 +492,7 @@ def _lead(contenders: list[Row], is_advised: bool) -> list[Fact]:
         return [Score(leader)]
     if tied := [row for row in rivals if row.rank == 1]:
         return [Lead(leader, is_advised), Tie(tied)]
-    return [Lead(leader, is_advised), *([Margin(rivals[0])] if leader.is_scored else [])]
+    return [Lead(leader, is_advised), *([Margin(rivals[0])] if leader.rank else [])]
 
 
 def _cheapest(contenders: list[Row], section: Section, contents: Contents) -> Cheapest | None:
@@ -552,9 +556,8 @@ def _stride_to_try(rows: list[Row], contents: Contents) -> list[Fact]:
 
 def notes(contents: Contents) -> list[str]:
     """What holds for the whole leaderboard, each said once, and then the run's own notes."""
-    return list(
-        dict.fromkeys([*worded(caveats(contents), contents.names), *map(printable, contents.run.get("notes", ()))])
-    )
+    own = [*contents.run.get("notes", ()), *contents.run.get("advice", ())]  # the latter names paths
+    return list(dict.fromkeys([*worded(caveats(contents), contents.names), *map(printable, own)]))
 
 
 def caveats(contents: Contents) -> list[Fact]:
@@ -564,6 +567,8 @@ def caveats(contents: Contents) -> list[Fact]:
     general = {
         Caveat.SYNTHETIC: any(row.synthetic for row in rows),
         Caveat.NO_LABELS: any(not row.is_scored and not row.error and row.get("estimate") is None for row in methods),
+        Caveat.ESTIMATED: any(row.is_estimated for row in rows),
+        Caveat.ESTIMATED_APART: any(row.is_estimated and row.detector for row in rows),
         Caveat.CROSS_VALIDATED: any(row.tuned for row in rows),
         Caveat.UNEVEN_RANKS: any(order != sorted(order) for order in ranks),
     }

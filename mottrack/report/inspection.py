@@ -118,7 +118,16 @@ class Inspection:
         ]
 
     def _notes(self) -> list[str]:
-        return [printable(note) for note in self.record["notes"]]
+        return [printable(note) for note in (*self._ranking(), *self.record["notes"])]
+
+    def _ranking(self) -> list[str]:
+        means = {
+            name: fmean(percents)
+            for name, row in zip(_names(self.rows), self.rows, strict=True)
+            if (percents := [gap["percent"] for gap in row["rank1_every_frame"] if gap["percent"] is not None])
+        }
+        order = ", ".join(f"{name} ({means[name]:.1f})" for name in sorted(means, key=lambda name: -means[name]))
+        return [f"Best first, by rank-1 from every frame, averaged over the gaps: {order}."] if len(means) > 1 else []
 
 
 def _names(rows: list[Measures]) -> list[str]:

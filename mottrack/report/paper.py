@@ -15,7 +15,7 @@ from mottrack.report.sections import Contents, Section
 from mottrack.report.tables import BASELINE, ERRORS, SCORES, Column, Table, filled, text_column
 
 MEAN = "Mean"
-_USUAL = (*SCORES, "IDSW", "Estimate", BASELINE)
+_USUAL = (*SCORES, "IDSW", "Estimate", "Tracks", "Fragments", BASELINE)
 _USUAL_SIDE_BY_SIDE = ("HOTA", "MOTA", "IDF1", BASELINE)
 _MOST_WIDE_SETS = 3  # more data sets than this get HOTA alone
 
@@ -162,7 +162,7 @@ class Paper:
     def _section(self, section: Section) -> Table[Row]:
         blocks = [rows for ranking in section.rankings if (rows := self._shown(ranking))]
         columns = [text_column("Method", self.name), *self._columns(section, _USUAL), tables.NOTE_COLUMN]
-        if not section.scored:
+        if not (section.scored or section.estimated):
             columns.append(tables.TRACKS_COLUMN)
         return Table(section.title, filled(columns, [row for block in blocks for row in block]), blocks)
 

@@ -35,6 +35,10 @@ class Section:
         return [row for row in self.rows if row.is_scored]
 
     @cached_property
+    def estimated(self) -> list[Row]:
+        return [row for row in self.rows if row.is_estimated]
+
+    @cached_property
     def sweeps(self) -> list[list[Row]]:
         """The scored rows that differ only in a swept option, in the order of its values."""
         found = defaultdict(list)

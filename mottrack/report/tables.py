@@ -26,7 +26,10 @@ TERMS = {
     "HOTA": "the overall score, 0 to 100, for finding objects and keeping their ids",
     "Estimate": "0 to 100, made without labels; it orders the rows and is not HOTA",
     "95% interval": "where the score would likely fall on more data like this",
-    "vs leader": "the gap in HOTA to the best row, with its margin of chance",
+    "vs leader": "the gap in score to the best row, with its margin of chance",
+    "Tracks": "how many ids the row gave out",
+    "Seconds": "the median length of a track",
+    "Fragments": "tracks that last less than a second",
     BASELINE: "the difference in HOTA from the baseline row, on the same data",
     "Mean": "over the data sets, each counting alike; only for methods that ran on all",
     "ms/frame": "measured milliseconds, without detection where all rows share it",
@@ -136,7 +139,7 @@ def baseline_column(with_margin: bool = True) -> Column[Row]:
 
 
 NOTE_COLUMN: Column[Row] = text_column("Note", lambda row: ", ".join(marks(row)))
-TRACKS_COLUMN: Column[Row] = text_column("Tracks", lambda row: printable(row.tracks or ""))
+TRACKS_COLUMN: Column[Row] = text_column("Folder", lambda row: printable(row.tracks or ""))
 
 
 def filled(columns: list[Column[Item]], items: list[Item]) -> list[Column[Item]]:
@@ -150,13 +153,17 @@ def leaderboard_table(section: Section, contents: Contents) -> Table[Row]:
 def leaderboard_columns(section: Section, contents: Contents) -> list[Column[Row]]:
     ranks = Counter((row.ranking, row.rank) for row in section.rows)
     contested = len(section.rows) > 1
+    score, judged = "HOTA" if section.scored else "estimate", section.scored or section.estimated
 
     def rank(row: Row) -> str:
         return MISSING if row.rank is None else f"{row.rank}{'=' * (ranks[row.ranking, row.rank] > 1)}"
 
+    def gap(row: Row) -> float | None:
+        return row[f"{score}_difference"] if len(judged) > 1 else None
+
     def behind(row: Row) -> str:
         is_leader = any(row is ranking[0] for ranking in section.rankings)
-        return MISSING if is_leader else difference_text(row.HOTA_difference, row.HOTA_difference_interval)
+        return MISSING if is_leader else difference_text(gap(row), row[f"{score}_difference_interval"])
 
     def milliseconds(row: Row) -> float | None:
         return contents.milliseconds(row, section)
@@ -168,15 +175,18 @@ def leaderboard_columns(section: Section, contents: Contents) -> list[Column[Row
         key_column("HOTA"),
         key_column("estimate", title="Estimate"),
         Column("95% interval", lambda row: row.HOTA_interval, lambda row: interval_text(row.HOTA_interval)),
-        Column("vs leader", lambda row: row.HOTA_difference if len(section.scored) > 1 else None, behind),
+        Column("vs leader", gap, behind),
         baseline_column(),
         Column("ms/frame", milliseconds, lambda row: duration(milliseconds(row))),
+        key_column("track_count", ".0f", "Tracks"),
+        key_column("median_track_seconds", title="Seconds"),
+        key_column("fragments", ".0f", "Fragments"),
         *(key_column(key) for key in SCORES[1:]),
         *(key_column(key, ".0f") for key in ERRORS),
         key_column("headroom_share", "z.0f", "Headroom %"),
         NOTE_COLUMN,
     ]
-    return columns if section.scored else [*columns, TRACKS_COLUMN]
+    return columns if judged else [*columns, TRACKS_COLUMN]
 
 
 def leaderboard_tables(sections: list[Section], contents: Contents) -> list[Table[Row]]:

@@ -59,7 +59,7 @@ def evidence_of(overlaps: Overlaps) -> Evidence:
     misses, strays = _unmatched_runs(truth, true), _unmatched_runs(tracks, tracked)
     return {
         "truth": _digest(truth),
-        "cohorts": _cohort_counts(matching).round(4).tolist(),
+        "cohorts": cohort_counts(matching).round(4).tolist(),
         "spans": follows.listed(truth, frames, followers[follows.first]),
         "misses": misses.listed(truth, frames, misses.sizes),
         "strays": strays.listed(tracks, frames, strays.sizes),
@@ -75,7 +75,7 @@ def pool_evidence(classes: Iterable[Evidence]) -> Evidence:
     return {"truth": truth, "cohorts": cohorts, "spans": [], "misses": [], "strays": [], "longest_stray": None}
 
 
-def _cohort_counts(matching: "Matching") -> NDArray[np.float64]:
+def cohort_counts(matching: "Matching") -> NDArray[np.float64]:
     """(cohorts, WIDTH). Cohorts depend on the truth alone, so that they pair up between rows.
 
     An error tends to involve objects that are in view together, so neighbours in time share a cohort.

@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mottrack.records import CLASS_AVERAGED, COMBINED, CONTROL_PREFIX, Group, Interval, Method, Paired, Row
+from mottrack.scoring.agreement import EstimateSpread
 from mottrack.scoring.resampling import Jackknife, jackknife
 
 MIN_HEADROOM = 0.1  # HOTA points; a share of less would be rounding
@@ -15,7 +16,7 @@ _AGAINST_CONTROLS = ("over_none", "over_random", "headroom")
 
 
 class Difference(NamedTuple):
-    """In HOTA."""
+    """In HOTA, or in the estimate where there are no labels."""
 
     value: float
     interval: Interval | None
@@ -31,7 +32,8 @@ def rank_rows(rows: list[Row], baseline: Method | None = None) -> list[Row]:
     Rows that are ranked together get the same number in ``ranking``. A row's own intervals, and its comparisons with
     its controls, depend on no other row. The rows of a sweep stay together, in its order.
     """
-    ordered, classes, spread_of = [], defaultdict(list), {}
+    ordered, classes = [], defaultdict(list)
+    spread_of: dict[int, Jackknife | None] = {}
     for row in sorted(rows, key=lambda row: str(row.class_name)):
         if row.is_scored and row.class_name not in COMBINED and (row.TP != 0 or row.FN):
             classes[row.tracks].append(row)
@@ -45,7 +47,9 @@ def rank_rows(rows: list[Row], baseline: Method | None = None) -> list[Row]:
         spreads = [jackknife(classes[row.tracks] if row.class_name == CLASS_AVERAGED else [row]) for row in scored]
         _Ranking(scored, spreads).annotate()
         spread_of.update(zip(map(id, scored), spreads, strict=True))
-        ordered += _sweeps_in_order(_mark_copies(scored + [row for row in members if not row.is_scored]))
+        estimated = _rank_estimates([row for row in members if row.is_estimated])
+        others = [row for row in members if not (row.is_scored or row.is_estimated)]
+        ordered += _sweeps_in_order(_mark_copies(scored + estimated + others))
     tables = defaultdict(list)
     for row in (row for row in ordered if row.is_scored):
         tables[row.data, row.condition, row.class_name, row.rules].append(_Scored(row, spread_of[id(row)]))
@@ -56,12 +60,21 @@ def rank_rows(rows: list[Row], baseline: Method | None = None) -> list[Row]:
     return ordered
 
 
+def _rank_estimates(rows: list[Row]) -> list[Row]:
+    rows = sorted(rows, key=lambda row: (bool(row.control), -row["estimate"]))
+    ranking = _Ranking(rows, [EstimateSpread(row.estimate_deviations or []) for row in rows])
+    for row, behind in zip(rows, ranking.rank(), strict=True):
+        row.estimate_difference, row.estimate_difference_interval = behind or (None, None)
+    return rows
+
+
 class _Scored(NamedTuple):
     row: Row
-    spread: Jackknife | None
+    spread: Any  # a `Jackknife` or None; without labels, an `EstimateSpread`
 
     def minus(self, other: "_Scored", rivals: int = 2) -> Difference:
-        difference = self.row["HOTA"] - other.row["HOTA"]
+        key = "HOTA" if self.row.is_scored else "estimate"
+        difference = self.row[key] - other.row[key]
         margin = self.spread.paired_margin(other.spread, rivals) if self.spread and other.spread else None
         return Difference(difference, None if margin is None else [difference - margin, difference + margin])
 
@@ -126,21 +139,24 @@ def _rankings(rows: list[Row]) -> list[list[Row]]:
 class _Ranking:
     """Comparable rows, best first, with the controls last. Methods take indices into them."""
 
-    def __init__(self, rows: list[Row], spreads: list[Jackknife | None]) -> None:
+    def __init__(self, rows: list[Row], spreads: list[Any]) -> None:
         self.rows, self.spreads = rows, spreads
 
-    def annotate(self) -> None:
+    def rank(self) -> list[Difference | None]:
+        """Give the rows their ranks, and return each one's difference from the leader, if there is a leader."""
         contenders = [index for index, row in enumerate(self.rows) if not row.control]
+        self._share_ranks(contenders)
         behind = self._against_best(contenders)
-        for index, (row, spread) in enumerate(zip(self.rows, self.spreads, strict=True)):
+        return [behind.get(at) or self._difference(at, 0) if contenders else None for at in range(len(self.rows))]
+
+    def annotate(self) -> None:
+        for row, spread, behind in zip(self.rows, self.spreads, self.rank(), strict=True):
             if spread:
                 row.interval_method, row.interval_units = spread.method, spread.size
                 for metric, lowest in _LOWEST.items():
                     margin = spread.margin(metric)
                     row[f"{metric}_interval"] = [max(lowest, row[metric] - margin), min(100.0, row[metric] + margin)]
-            if contenders:
-                row.HOTA_difference, row.HOTA_difference_interval = behind.get(index) or self._difference(index, 0)
-        self._share_ranks(contenders)
+            row.HOTA_difference, row.HOTA_difference_interval = behind or (None, None)
         self._compare_with_controls()
 
     def _against_best(self, indices: list[int]) -> dict[int, Difference]:

@@ -215,15 +215,16 @@ def test_every_kind_of_plugin_is_given_the_data_s_rate_and_classes(calls):
     assert told == {f"told {kind} 7 2" for kind in ("detector", "embedder", "post", "filter")}
 
 
-def test_without_ground_truth_it_tracks_but_does_not_rank(tmp_path):
+def test_without_ground_truth_it_tracks_and_gives_no_hota(tmp_path):
     labelled = open_data(DATA)
     unlabelled = [replace(one, truth_source=None) for one in labelled]
     board = compare(unlabelled, trackers="deepsort", embedders="colour", out=tmp_path)
     assert [row["embedder"] for row in board] == ["colour", "control:none", "control:random"]
-    assert all(row["HOTA"] is None and row["rank"] is None for row in board)
+    assert all(row["HOTA"] is None for row in board) and [row["rank"] for row in board] == [1, None, None]
     assert (tmp_path / board[0]["tracks"] / "demo-2.txt").stat().st_size
-    assert any("cannot be scored or ranked" in note for note in board.notes())
+    assert any("cannot credit an embedder" in note for note in board.notes())
     mixed = compare([labelled[0], unlabelled[1]], trackers="sort")
+    assert mixed[0].estimate is None
     assert list(mixed[0]["sequences"]) == ["demo-1"] and "lack of ground truth: demo-2." in " ".join(mixed.notes())
 
 

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from mottrack.data.pictures import open_pictures
 from mottrack.data.sequence import Sequence
 from mottrack.errors import InputError
 from mottrack.pipeline.inspect import inspect
+from mottrack.plugin.datasets import open_data
 
 PLUGIN = """
 import numpy as np
@@ -145,3 +147,19 @@ def test_labels_alone_are_refused(scene, tmp_path):
     (tmp_path / "gt/gt.txt").write_text((scene / "gt/gt.txt").read_text())
     with pytest.raises(InputError, match="pictures"):
         inspect(tmp_path, ["histogram"])
+
+
+def test_without_labels_sure_tracklets_stand_in(scene, tmp_path):
+    (labelled,) = open_data(scene)
+    footage = [replace(labelled, truth_source=None)]
+    rows = [line.split(",") for line in (scene / "gt/gt.txt").read_text().splitlines()]
+    (tmp_path / "walls.txt").write_text("\n".join(",".join([row[0], "-1", *row[2:6], "0.9"]) for row in rows))
+    options = {"plugins": [scene.parent / "plugin.py"], "samples": 1, "gaps_seconds": [0.2]}
+    inspection = inspect(footage, ["blind", "region"], detections=tmp_path, out=tmp_path / "out", **options)
+    assert [row["rank1_every_frame"][0]["percent"] for row in inspection.rows] == [0, 100]
+    assert not inspection.record["labelled"] and all(rate["tpr"] is None for rate in inspection.rows[1]["tpr_at_far"])
+    assert all(words in inspection.to_markdown() for words in ("these are estimates", "gaps: region"))
+    with pytest.raises(InputError, match="--detections or --detector"):
+        inspect(footage, ["region"], **options)
+    with pytest.raises(InputError, match="has labels"):
+        inspect([labelled], ["region"], detections=tmp_path, **options)
