@@ -1,13 +1,8 @@
-import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from mottrack.cli.options import plugin_option, sequences_option, split_option
-
-if TYPE_CHECKING:
-    from mottrack.data.sequence import Sequence
 
 
 @click.command("export")
@@ -40,7 +35,7 @@ def command(
 
     RESULTS is a folder with a file for each sequence of DATA. MOTChallenge wants two pairs: training and test.
     """
-    from mottrack.pipeline.export import export, export_cvat
+    from mottrack.pipeline.export import compare_command, export, export_cvat
     from mottrack.plugin.datasets import open_data
     from mottrack.plugin.registry import load_registry
     from mottrack.wording import plural
@@ -60,12 +55,4 @@ def command(
     click.echo(f"Wrote {plural(len(written), 'file')} to {out}.")
     if kind == "cvat":
         click.echo("Upload it to a task as CVAT 1.1, correct it, and save the export in its place. Then:")
-        click.echo(f"  {_way_back(parts[0][0][0], out)}")
-
-
-def _way_back(sequence: "Sequence", labels: Path) -> str:
-    """The XML holds neither the detections nor the frame rate."""
-    source = sequence.path if sequence.has_public else None
-    detections = "YOUR_DETECTIONS" if source is None else source if source.is_file() else source.absolute().parent
-    words = ["mottrack", "compare", str(labels), "--detections", str(detections)]
-    return shlex.join(words if sequence.fps_assumed else [*words, "--fps", f"{sequence.fps:g}"])
+        click.echo(f"  {compare_command(parts[0][0][0], out)}")

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import shlex
 import zipfile
 from collections.abc import Iterable
 from contextlib import suppress
@@ -13,6 +14,7 @@ from mottrack.data.files import safe_name, write_atomically
 from mottrack.data.locating import MissingFileError, find_file
 from mottrack.data.reading import read_tracks
 from mottrack.data.sequence import Sequence, take_frames
+from mottrack.data.text_formats import parse_text
 from mottrack.data.writing import format_tracks
 from mottrack.errors import InputError
 
@@ -105,6 +107,20 @@ def export_cvat(
         with write_atomically(file) as temporary:
             temporary.write_text(text, encoding="utf-8")
     return list(texts)
+
+
+def compare_command(sequence: Sequence, labels: Path) -> str:
+    """What scores trackers on the corrected `labels`, which hold neither the detections nor the frame rate."""
+    words, source = ["mottrack", "compare", str(labels), "--detections"], sequence.path
+    if source is None or not sequence.has_public:
+        words.append("YOUR_DETECTIONS")
+    else:
+        words.append(str(source if source.is_file() and not sequence.has_siblings else source.absolute().parent))
+        # Beside CVAT's XML, a CSV is taken to count from 0, and MOT text from 1.
+        is_csv = source.is_file() and parse_text(source).format == "csv"
+        if shift := -sequence.first_label_frame if is_csv else 1 - sequence.first_frame:
+            words += ["--shift-frames", str(shift)]
+    return shlex.join(words if sequence.fps_assumed else [*words, "--fps", f"{sequence.fps:g}"])
 
 
 def _frames_in_view(sequence: Sequence, frames: str | None) -> range:

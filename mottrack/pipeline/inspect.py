@@ -99,11 +99,11 @@ def inspect(
     has_labels = any(sequence.has_truth for sequence in usable)
     if has_labels and (detections or detector):
         raise InputError("This data has labels, and inspect uses their boxes. Leave out --detections and --detector.")
-    labelled = _labelled_boxes(usable, classes, min_visibility) if has_labels else []
+    labelled = labelled_boxes(usable, classes, min_visibility) if has_labels else []
     if out is not None:
         Inspection.claim(Path(out))
     if not has_labels:
-        labelled = _tracklets(
+        labelled = tracklet_boxes(
             {one: _detect(one, detections, detector, loader) for one in usable}, classes, min_visibility
         )
 
@@ -149,7 +149,7 @@ def _listed(values: Any) -> list[Any]:
     return [values] if isinstance(values, str | Path) else list(values)
 
 
-def _labelled_boxes(sequences: list[Sequence], classes: list[str], min_visibility: float) -> Labelled:
+def labelled_boxes(sequences: list[Sequence], classes: list[str], min_visibility: float) -> Labelled:
     usable = [sequence for sequence in sequences if sequence.has_truth]
     _require_classes(usable, classes)
     labelled = []
@@ -181,7 +181,7 @@ def _detect(sequence: Sequence, file: str | Path | None, detector: str | None, l
     return sequence.view(whole)[0]
 
 
-def _tracklets(detections: dict[Sequence, BoxTable], classes: list[str], min_visibility: float) -> Labelled:
+def tracklet_boxes(detections: dict[Sequence, BoxTable], classes: list[str], min_visibility: float) -> Labelled:
     _require_classes(detections, classes)
     found = []
     for sequence, boxes in detections.items():

@@ -79,7 +79,7 @@ def split_folds(sequences: list[Sequence]) -> list[Fold]:
         edges = np.unique([0, *offsets.searchsorted(np.arange(1, FOLDS) * offsets[-1] / FOLDS), sequence.length])
         if len(edges) < 3 or (np.diff(offsets[edges]) > 0).sum() < 2:
             raise InputError(
-                f"{sequence.name} has too few labelled frames, or frames with objects, to tune on some and score on the others."
+                f"{sequence.name} has too few frames with objects to tune on some and score on the others."
             )
         folds = [dict.fromkeys(scenes[scene], range(*ends)) for ends in pairwise(edges.tolist())]
         folds[0] |= {index: range(one.length) for index, one in enumerate(sequences) if index not in scenes[scene]}
@@ -168,7 +168,8 @@ def splice(earlier: BoxTable, later: BoxTable, frame: int) -> BoxTable:
 
 
 def _record(jobs: list[Job], folds: list[Fold], best: list[Options], untuned: list[Any], trials: int) -> Tuning:
-    name, pinned = parse_spec(jobs[0].loader.choose("tracker", jobs[0].method.tracker).spec)
+    tracker = jobs[0].method.tracker
+    name, pinned = parse_spec(jobs[0].loader.registry.stands_for("tracker", tracker) or tracker)
     sequences = [job.sequence for job in jobs]
 
     def held_out(fold: Fold) -> dict[str, list[int]]:

@@ -161,20 +161,21 @@ def data(request, tmp_path, monkeypatch):
 
 
 def test_the_printed_commands_lead_from_no_labels_to_scores_on_a_stretch(data, tmp_path):
-    trackers = ["--tracker", "bytetrack", "--tracker", FORGETFUL, "--jobs", 0, "--fps", 10]
+    trackers = ["--tracker", "bytetrack", "--tracker", FORGETFUL, "--jobs", 0]
+    trackers += [] if data == "walk" else ["--fps", 10]
     assert "Worth labelling" in run("compare", data, *trackers, "--out", "first").stdout
     first = Leaderboard.load("first")
     stretch = first.run["worth_labelling"][0]
     exported = run(*shlex.split(first.notes()[-1].partition("CVAT: mottrack")[2]))
     assert exported.exit_code == 0, exported.output
-    way_back = shlex.split(exported.stdout.splitlines()[-1])[1:5]
+    way_back = shlex.split(exported.stdout.splitlines()[-1])[1:]
     result = run(*way_back, *trackers, "--out", "second")
     assert result.exit_code == 0, result.output
     leader, other = Leaderboard.load("second")
     lines = (tmp_path / "first/tracks/bytetrack/walk.txt").read_text().splitlines()
     covered = [line for line in lines if stretch["first_frame"] <= int(line.split(",")[0]) <= stretch["last_frame"]]
     assert (leader.tracker, leader.TP, leader.FP, leader.FN) == ("bytetrack", len(covered), 0, 0)
-    assert leader.HOTA == pytest.approx(100) and other.HOTA < 90
+    assert pytest.approx(100) == leader.HOTA and other.HOTA < 90
 
     labels = tmp_path / "cvat/walk.xml"
     labels.write_text(labels.read_text().replace('outside="0"', 'outside="1"', 1))  # a correction: one box less

@@ -87,7 +87,7 @@ def test_copies_of_a_video_share_a_fold():
 
 
 def test_a_single_frame_cannot_be_cross_validated():
-    with pytest.raises(InputError, match="too few labelled frames"):
+    with pytest.raises(InputError, match="too few frames with objects"):
         split_folds([scene("a", 0.9).window(range(1))])
 
 
