@@ -64,7 +64,7 @@ class Case:
         self.name, self.labelled = name, [sequence for sequence, _ in loaded]
         self.scorers = list(map(Scorer, self.labelled))
         self.inputs = [Inputs(replace(sequence, truth_source=None), boxes) for sequence, boxes in loaded]
-        self.references = [make_references(one.sequence, one.detections) for one in self.inputs]
+        self.references = list(map(make_references, self.inputs))
 
     def track(self, tracker, vectors=None, **options):
         return [

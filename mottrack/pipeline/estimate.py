@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from mottrack.data.boxes import BoxTable, ids_across_classes
 from mottrack.data.sequence import Sequence, take_frames
-from mottrack.pipeline.run import has_own_times
+from mottrack.pipeline.extract import Inputs
+from mottrack.pipeline.run import has_own_times, split_at_cuts
 from mottrack.plugin.posts import PostContext, apply_post, split_chain
 from mottrack.plugin.registry import load_registry
 from mottrack.plugin.trackers import create_tracker
@@ -40,32 +41,31 @@ class Agreement(NamedTuple):
     seconds: NDArray[np.float64]
 
 
-def make_references(sequence: Sequence, detections: BoxTable) -> References:
-    """They depend on the boxes and the frame rate alone: on no row of the grid, no embedder and no plugin file."""
-    detections = replace(detections, extra={})
-    learned = [track_offline(sequence, detections, *LEARNED, backwards) for backwards in (False, True)]
-    detections = as_probabilities(detections, learned[0])
-    hand_made = [track_offline(sequence, detections, *HAND_MADE, backwards) for backwards in (False, True)]
+def make_references(inputs: Inputs) -> References:
+    """They depend on the boxes, their times and the cuts alone: on no row, no embedder and no plugin file."""
+    learned = [track_offline(inputs, *LEARNED, backwards) for backwards in (False, True)]
+    inputs = inputs.with_detections(as_probabilities(inputs.detections, learned[0]))
+    hand_made = [track_offline(inputs, *HAND_MADE, backwards) for backwards in (False, True)]
     return tuple(replace(tracks, extra={}) for tracks in (*learned, *hand_made))
 
 
-def track_offline(
-    sequence: Sequence, detections: BoxTable, tracker: str, posts: str | None = None, backwards: bool = False
-) -> BoxTable:
-    """Built-in components on boxes alone. The tracks' ``rows`` are those of `detections` in either direction."""
+def track_offline(inputs: Inputs, tracker: str, posts: str | None = None, backwards: bool = False) -> BoxTable:
+    """Built-in components on boxes alone. The tracks' ``rows`` are those of the detections in either direction."""
     from mottrack.engine.sequence import track_sequence  # loads numba
 
-    registry, frames = load_registry(()), np.arange(sequence.length)[:: -1 if backwards else 1]
-    supplied: dict[str, Any] = {"fps": sequence.fps, "class_names": sequence.class_names}
+    sequence, registry = inputs.sequence, load_registry()
+    frames, cuts = np.arange(sequence.length), inputs.cuts
     times = sequence.pictures.timestamps if sequence.pictures and has_own_times(sequence) else None
-    boxes, rows = take_frames(detections, frames)
-    tracks = track_sequence(
-        create_tracker(tracker, registry=registry, **supplied),
-        boxes,
-        times=None if times is None else np.abs(np.asarray(times)[frames] - times[frames[0]]),
-    )
+    if backwards:
+        frames = frames[::-1]
+        cuts = None if cuts is None else np.append(False, cuts[:0:-1])
+        times = None if times is None else times[-1] - times[::-1]
+    boxes, rows = take_frames(replace(inputs.detections, extra={}), frames)
+    supplied: dict[str, Any] = {"fps": sequence.fps, "class_names": sequence.class_names}
+    tracks = track_sequence(create_tracker(tracker, registry=registry, **supplied), boxes, times=times, cuts=cuts)
     for post in split_chain(posts):
         tracks = apply_post(registry.choose("post", post), tracks, PostContext(sequence.fps, boxes), **supplied)
+        tracks = split_at_cuts(tracks, cuts)
     return take_frames(replace(tracks, extra={"rows": np.append(rows, -1)[tracks.extra["rows"]]}), frames)[0]
 
 
@@ -83,14 +83,14 @@ def as_probabilities(detections: BoxTable, tracks: BoxTable) -> BoxTable:
 
 def sure_tracklets(sequence: Sequence, detections: BoxTable) -> BoxTable:
     """The detections that are surely objects, with an id that lasts while tracking forwards and backwards agree."""
-    detections = replace(detections, extra={})
-    forwards, backwards = (track_offline(sequence, detections, LEARNED[0], None, back) for back in (False, True))
+    inputs = Inputs(sequence, detections)
+    forwards, backwards = (track_offline(inputs, LEARNED[0], None, back) for back in (False, True))
     ids = np.full((len(detections), 2), -1)
     for side, tracks in enumerate((forwards, backwards)):
         rows = tracks.extra["rows"]
         ids[rows[rows >= 0], side] = tracks.ids[rows >= 0]
     is_sure = (ids >= 0).all(axis=1) & (as_probabilities(detections, forwards).scores >= _SURE)
-    return replace(detections, ids=np.unique(ids, axis=0, return_inverse=True)[1].ravel()).select(is_sure)
+    return replace(detections, ids=np.unique(ids, axis=0, return_inverse=True)[1].ravel(), extra={}).select(is_sure)
 
 
 def overlaps_of(first: BoxTable, second: BoxTable) -> Overlaps:

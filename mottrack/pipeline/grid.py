@@ -129,10 +129,7 @@ def _with_references(
     rows: list[Row], jobs: dict[str, list[Job]], clean: list[Inputs], executor: Executor
 ) -> dict[str, list[Job]]:
     """References see every frame and the undamaged detections. A tracker that finds its own boxes gets none."""
-    calls = [
-        Call(f"the reference tracks of {one.sequence.name}", partial(make_references, one.sequence, one.detections))
-        for one in clean
-    ]
+    calls = [Call(f"the reference tracks of {one.sequence.name}", partial(make_references, one)) for one in clean]
     wanted = any(own[0].needs.reads_detections for own in jobs.values())
     found = executor.run_in_order(calls, "Making references") if wanted else []
     if failure := next((one for one in found if isinstance(one, Failure)), None):

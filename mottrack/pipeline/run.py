@@ -167,7 +167,7 @@ class Pipeline:
         context = PostContext(sequence.fps, inputs.detections, embeddings, warps)
         for post in self._posts:
             with self._timing("post"):
-                tracks = _split_at_cuts(apply_post(post, tracks, context, **self._supplied), inputs.cuts)
+                tracks = split_at_cuts(apply_post(post, tracks, context, **self._supplied), inputs.cuts)
         self._identity_warps = None if warps is None else count_identities(warps)
         return with_masks(tracks, inputs.detections)
 
@@ -314,7 +314,7 @@ def _as_detections(boxes: Any, scores: Any, labels: Any) -> Detections:
     return Detections(boxes, scores, labels, masks)
 
 
-def _split_at_cuts(tracks: BoxTable, cuts: NDArray[np.bool_] | None) -> BoxTable:
+def split_at_cuts(tracks: BoxTable, cuts: NDArray[np.bool_] | None) -> BoxTable:
     """New ids for what post-processing has joined across a cut."""
     if cuts is None or not cuts.any() or not len(tracks):
         return tracks

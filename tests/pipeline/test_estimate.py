@@ -14,6 +14,7 @@ from mottrack.data.boxes import BoxTable
 from mottrack.data.sequence import Sequence
 from mottrack.data.writing import mot_lines
 from mottrack.pipeline.estimate import make_references, measure_agreement, row_figures, sure_tracklets, track_offline
+from mottrack.pipeline.extract import Inputs
 from mottrack.pipeline.stretches import find_stretches
 from mottrack.report.leaderboard import Leaderboard
 from mottrack.scoring.matcher import Scorer
@@ -75,7 +76,7 @@ def test_damage_is_judged_by_references_that_did_not_suffer_it():
 
 def test_the_estimate_is_the_mean_hota_against_all_but_the_closest_reference():
     sequence = unlabelled()
-    references = make_references(sequence, sequence.public())
+    references = make_references(Inputs(sequence, sequence.public()))
     own = references[0]
     scores = [Scorer(replace(sequence, truth_source=one)).counts(own)["object"].hota for one in references]
     assert scores[0] == pytest.approx(100) and max(scores[1:]) < 100
@@ -85,13 +86,20 @@ def test_the_estimate_is_the_mean_hota_against_all_but_the_closest_reference():
 @pytest.mark.parametrize("score", [0.9, 0.3, 8.0])
 def test_references_follow_the_objects_on_any_scale_of_scores(score):
     sequence = walkers(score=score)
-    for reference in make_references(sequence, sequence.public()):
+    for reference in make_references(Inputs(sequence, sequence.public())):
         assert Scorer(sequence).counts(reference)["object"].hota > 80
+
+
+def test_no_reference_crosses_a_cut():
+    sequence = unlabelled()
+    for reference in make_references(Inputs(sequence, sequence.public(), cuts=np.arange(FRAMES) == 50)):
+        before, after = (set(reference.ids[side]) for side in (reference.frames < 50, reference.frames >= 50))
+        assert len(before) == len(after) == OBJECTS and not before & after
 
 
 def test_backward_tracks_point_at_their_detections():
     sequence = unlabelled()
-    tracks = track_offline(sequence, sequence.public(), "sort", backwards=True)
+    tracks = track_offline(Inputs(sequence, sequence.public()), "sort", backwards=True)
     assert len(tracks) and np.array_equal(sequence.public().frames[tracks.extra["rows"]], tracks.frames)
 
 
