@@ -207,7 +207,7 @@ def test_an_estimate_is_never_called_hota(make_board, tmp_path):
     board = make_board(*({"tracker": name, "HOTA": None, "estimate": value} for name, value in (("a", 60), ("b", 80))))
     board.save(tmp_path)
     assert board.findings()[0] == "Use b: it scores highest, 80.0 of 100 in an estimate made without labels."
-    assert "| Method | Estimate |" in board.to_markdown() and not board.notes()
+    assert "| Method | Estimate |" in board.to_markdown() and "agreement with reference" in board.notes()[0]
 
 
 def test_a_class_without_labels_has_no_leader(make_board, make_row):
