@@ -33,7 +33,7 @@ COLUMN_NAMES = {
     "visibility": "visibility vis",
     "sequence": "sequence seq sequencename video videoname videoid clip",
     "unit": "unit units",
-    "outside": "outside",
+    "outside": "outside outofview outofframe absent lost",
     "ignored": "ignore ignored",
     "region": "iscrowd crowd",
 }

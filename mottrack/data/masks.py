@@ -159,7 +159,7 @@ def overlapping_masks(table: BoxTable) -> NDArray[np.bool_]:
 
 
 def without_overlaps(table: BoxTable) -> BoxTable:
-    """Each pixel goes to the mask with the highest score, then the earliest row. ParsedFile left empty are dropped."""
+    """Each pixel goes to the mask with the highest score, then the earliest row. Rows left empty are dropped."""
     table = table.select(np.array([mask is not None for mask in table.extra["masks"]], bool))
     masks = table.extra["masks"].copy()
     losers, taken = [], []

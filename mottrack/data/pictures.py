@@ -273,6 +273,8 @@ def _decode_picture(path: Path) -> NDArray[Any]:
     try:
         with Image.open(path) as header:
             check_size(path, *header.size)
+            if header.format == "TIFF" and getattr(header, "n_frames", 1) > 2:  # a second page may be a preview
+                raise InputError(f"{path} is a stack of pictures. Save each frame as a file of its own.")
     except (OSError, Image.DecompressionBombError) as error:
         raise InputError(f"{path} cannot be read as a picture: {error}") from None
     cv2 = load_cv2()

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -84,7 +85,9 @@ def _refuse_renamed_classes(left_out: ParsedFile, kept: BoxTable, sequence: Sequ
     """A class that the data lacks may be one of its own by another name, if it lies on objects that are missed."""
     truth = sequence.scored_truth()
     sample = np.arange(len(truth))[:: len(truth) // _SAMPLED_BOXES + 1]
-    sampled, found, claimed = Counter[int](), Counter[int](), defaultdict(list)
+    sampled, found = Counter[int](), Counter[int]()
+    claimed = defaultdict[tuple[int, Any], list[int]](list)  # the objects of a label that a foreign class lies on
+    assert left_out.classes is not None
     order = np.argsort(left_out.frames, kind="stable")
     frames = left_out.frames[order] - first
     for index, frame, label in zip(sample, truth.frames[sample], truth.labels[sample].tolist(), strict=True):
@@ -93,7 +96,7 @@ def _refuse_renamed_classes(left_out: ParsedFile, kept: BoxTable, sequence: Sequ
         sampled[label] += 1
         found[label] += bool((iou_matrix(box, kept.boxes[rows][kept.labels[rows] == label]) >= 0.5).any())
         for row in others[iou_matrix(box, left_out.boxes[others])[0] >= 0.5][:1]:
-            claimed[label, left_out.classes[row]].append(truth.ids[index])  # type: ignore[index]
+            claimed[label, left_out.classes[row]].append(truth.ids[index])
     # Among many classes, a classifier is easily wrong about an object or two all along.
     enough = 3 if len(sequence.scored_classes) > 20 else 1
     for (label, other), ids in claimed.items():

@@ -48,16 +48,18 @@ def survey_video(path: Path) -> Survey:
         pixel_format = stream.codec_context.format
         channels = pixel_format.components if pixel_format else ()
         is_deep = bool(channels) and channels[0].bits > (8 if len(channels) == 1 else 12)
-        keeps_no_order = stream.container.format.name == "avi"
+        container = stream.container.format.name
     is_regular = ticks is not None and _first_packets_are_frames(path)
     if not is_regular:
         ticks = [frame.pts for frame in decode_video(path, strict=False)]
-        if keeps_no_order and None not in ticks:  # AVI has the times of decoding alone
+        if container == "avi" and None not in ticks:  # AVI has the times of decoding alone
             ticks.sort()
     if not ticks:
         raise InputError(f"{path} is damaged or cut short: no frame could be decoded.")
     timestamps = _seconds(ticks, tick_seconds, rate or 30)
-    return Survey(timestamps, _average_rate(timestamps, rate), is_regular, is_cut_short, is_deep)
+    # JPEGs in a row have no rate, and FFmpeg makes one up.
+    fps = None if container in ("mjpeg", "jpeg_pipe") else _average_rate(timestamps, rate)
+    return Survey(timestamps, fps, is_regular, is_cut_short, is_deep)
 
 
 def decode_video(path: Path, strict: bool) -> Any:

@@ -182,12 +182,14 @@ class _Comparison:
         if np.abs(sample.boxes).max() <= 2 and np.abs(truth.boxes).max() > 20:
             problem = f"The boxes are fractions of the picture, and the labels of {self.sequence.name} are pixels."
             return self._misfit("scale", problem, "Multiply them by the picture's width and height.")
+        # Of a flood of weak boxes, some fit at any scale.
+        sample = sample.select(np.argsort(np.argsort(-sample.scores, kind="stable")) < 2 * len(truth))
         repairs = [*_other_formats(sample.boxes, truth.boxes), *_other_scales(sample.boxes, truth.boxes)]
         if self.fit < _POOR_FIT:
             repairs += (_scaled(sample.boxes, factor) for factor in np.geomspace(1 / 5, 5, 129))
         fits = [_fit(truth, replace(sample, boxes=repair.boxes)) for repair in repairs]
         # A few boxes can land on an object by chance.
-        if max(fits) <= (max(0.5, self.fit + 0.2) if self._has_many(sample) else 0.9):
+        if max(fits) <= (max(0.5, self.fit + 0.2) if self._has_many(sample) and len(truth) >= 10 else 0.9):
             return None
         repair = repairs[int(np.argmax(np.array(fits) > max(fits) - 0.03))]  # round factors come before fitted ones
         if repair.cause == "scale" and _fit(truth, _moved_onto(truth, sample)) > max(fits) - 0.03:

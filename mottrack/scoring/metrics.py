@@ -19,7 +19,7 @@ from mottrack.scoring.overlaps import Overlaps, box_overlaps
 from mottrack.scoring.protocols import prepare
 
 # TrackEval's result fields as plain numbers: fractions, and for HOTA lists over its 19 thresholds.
-Counts = dict[str, Any]
+Fields = dict[str, Any]
 
 # TrackEval's tables of ids by ids. Past this the compiled matcher counts; a benchmark's may grow to MAX_TABLE_BYTES.
 TABLE_BYTES = 2**30
@@ -43,7 +43,7 @@ def trackeval_metrics() -> tuple[Any, ...]:
 
 def score_sequence(
     sequence: Sequence, tracks: BoxTable, prepared: Mapping[str, Overlaps] | None = None, fast: bool = False
-) -> dict[str, Counts]:
+) -> dict[str, Fields]:
     """The counts of each scored class, by name, under the sequence's protocol. See `prepare` for the classes.
 
     Args:
@@ -58,7 +58,7 @@ def score_sequence(
     return counts
 
 
-def evaluate(overlaps: Overlaps, table_bytes: int = TABLE_BYTES) -> Counts:
+def evaluate(overlaps: Overlaps, table_bytes: int = TABLE_BYTES) -> Fields:
     """The counts of one class: from TrackEval if its tables fit in `table_bytes`, else from the compiled matcher."""
     parts = list(independent_parts(overlaps)) if table_bytes else [overlaps]
     if max(map(_table_bytes, parts)) > table_bytes:
@@ -80,12 +80,12 @@ def _table_bytes(overlaps: Overlaps) -> int:
 
 
 @cache
-def _no_boxes() -> Counts:
+def _no_boxes() -> Fields:
     nothing = BoxTable.from_rows(1, [], [])
     return _evaluate(box_overlaps(nothing, nothing))
 
 
-def _evaluate(overlaps: Overlaps) -> Counts:
+def _evaluate(overlaps: Overlaps) -> Fields:
     data = _trackeval_data(overlaps)
     hota, clear, identity = trackeval_metrics()
     unordered = data if (steps := folded(overlaps)) is overlaps else _trackeval_data(steps)
@@ -104,7 +104,7 @@ def _trackeval_data(overlaps: Overlaps) -> dict[str, Any]:
     return data
 
 
-def combine(counts: Iterable[Counts]) -> Counts:
+def combine(counts: Iterable[Fields]) -> Fields:
     """Pool the counts of several sequences, and work out the ratios again."""
     results = _as_arrays(counts)
     total = _merged(metric.combine_sequences(results) for metric in trackeval_metrics())
@@ -115,7 +115,7 @@ def combine(counts: Iterable[Counts]) -> Counts:
 
 def class_rows(
     rules: Rules,
-    counts: Mapping[str, Mapping[str, Counts]],
+    counts: Mapping[str, Mapping[str, Fields]],
     evidence: Mapping[str, Mapping[str, Evidence]] | None = None,
     classes: Iterable[str] = (),
 ) -> list[dict[str, Any]]:
@@ -125,7 +125,7 @@ def class_rows(
         counts: By sequence name, then by class name. Likewise `evidence`.
         classes: The scored classes in order, so that one with no box at all has its row too.
     """
-    by_class: dict[str, dict[str, Counts]] = {name: {} for name in classes}
+    by_class: dict[str, dict[str, Fields]] = {name: {} for name in classes}
     for sequence, of_sequence in counts.items():
         for name, one in of_sequence.items():
             by_class.setdefault(name, {})[sequence] = one
@@ -136,7 +136,7 @@ def class_rows(
             for name, one in _combine_classes(rules, list(of_sequence.values()) or [_no_boxes()]).items():
                 by_class.setdefault(name, {})[sequence] = one
 
-    def entry(name: str, sequence: str, one: Counts) -> dict[str, Any]:
+    def entry(name: str, sequence: str, one: Fields) -> dict[str, Any]:
         scores = {**summary(one, rules.masks), "counts": one}
         if not evidence:
             return scores
@@ -155,7 +155,7 @@ def class_rows(
     ]
 
 
-def _combine_classes(rules: Rules, counts: list[Counts]) -> dict[str, Counts]:
+def _combine_classes(rules: Rules, counts: list[Fields]) -> dict[str, Fields]:
     """The mean over classes, and the pool of all their boxes."""
     filled = [one for one in counts if one["CLR_TP"] + one["CLR_FN"] + one["CLR_FP"]]
     results = _as_arrays(counts if rules.averages_empty_classes or not filled else filled)
@@ -165,16 +165,16 @@ def _combine_classes(rules: Rules, counts: list[Counts]) -> dict[str, Counts]:
     }
 
 
-def summary(counts: Counts, masks: bool = False) -> dict[str, Any]:
+def summary(counts: Fields, masks: bool = False) -> dict[str, Any]:
     """The figures that benchmarks report: ratios in percent, and totals."""
     ratios = {name: name for name in _PERCENTAGES} | (_MASK_PERCENTAGES if masks else {})
     percentages = {name: 100 * float(np.mean(counts[field])) for name, field in ratios.items()}
     return percentages | {field.removeprefix("CLR_"): int(counts[field]) for field in _TOTALS if field in counts}
 
 
-def _as_arrays(counts: Iterable[Counts]) -> dict[int, Counts]:
+def _as_arrays(counts: Iterable[Fields]) -> dict[int, Fields]:
     return {index: {field: np.asarray(value) for field, value in one.items()} for index, one in enumerate(counts)}
 
 
-def _merged(results: Iterable[Counts]) -> Counts:
+def _merged(results: Iterable[Fields]) -> Fields:
     return {field: np.asarray(value).tolist() for result in results for field, value in result.items()}

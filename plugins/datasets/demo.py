@@ -7,7 +7,8 @@ from typing import Annotated
 
 import xxhash
 
-from mottrack.api import InputError, digest_files
+from mottrack import Limits
+from mottrack.api import digest_files
 from mottrack.data.pictures import Picture, Pictures
 from mottrack.data.sequence import Sequence
 from mottrack_plugins.datasets.demo_scene import CLASS_NAMES, FPS, SIZE, Scene
@@ -15,18 +16,14 @@ from mottrack_plugins.datasets.demo_scene import CLASS_NAMES, FPS, SIZE, Scene
 
 def demo(
     path: Path | None,
-    seed: Annotated[int, "Each seed gives other scenes."] = 0,
-    sequences: int = 4,
-    frames: Annotated[int, "Per sequence, at 10 fps."] = 60,
-    objects: Annotated[int, "Per sequence; a third are cars."] = 12,
+    seed: Annotated[int, Limits(0), "Each seed gives other scenes."] = 0,
+    sequences: Annotated[int, Limits(1, 1000)] = 4,
+    frames: Annotated[int, Limits(1, 100_000), "Per sequence, at 10 fps."] = 60,
+    objects: Annotated[int, Limits(1, 200), "Per sequence; a third are cars."] = 12,
 ) -> list[Sequence] | None:
     """People and cars in similar colours cross, turn and pass behind pillars, seen by a moving camera."""
     if path is not None:
         return None
-    if seed < 0 or not (0 < sequences <= 1000 and 0 < frames <= 100_000 and 0 < objects <= 200):
-        raise InputError(
-            "The demo takes a seed from 0, 1 to 1,000 sequences, 1 to 100,000 frames and 1 to 200 objects."
-        )
     scenes = [Scene(seed, index, frames, objects) for index in range(sequences)]
     return [
         Sequence(

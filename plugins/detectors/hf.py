@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from mottrack import Detections, Frame, Weights
 from mottrack.api import LOWEST_SCORE, InputError, full_precision, resolve_device
 from mottrack_plugins.detectors.network import BatchSize, Half, frames_per_pass, speed_up_backbone
-from mottrack_plugins.embedders.checkpoints import disable_hub_telemetry, hub_file
+from mottrack_plugins.embedders.checkpoints import hub_file, load_transformers_detector
 
 DEFAULT_MODEL = "PekingU/rtdetr_v2_r18vd"
 _SETTINGS = ("config.json", "preprocessor_config.json")
@@ -22,17 +22,9 @@ def hf(
     device: str = "auto",
 ) -> Any:
     folder = hf_weights({"model": model}).files[0].parent
-    disable_hub_telemetry()
-    from transformers import AutoImageProcessor, AutoModelForObjectDetection
-    from transformers.utils import logging
+    network = load_transformers_detector(folder)
+    from transformers import AutoImageProcessor
 
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    network, loaded = AutoModelForObjectDetection.from_pretrained(
-        folder, output_loading_info=True, trust_remote_code=False, dtype="float32"
-    )
-    if missing := sorted(loaded["missing_keys"]):  # transformers fills them at random
-        raise InputError(f"{model} is not a trained detector: it lacks {len(missing)} weights, such as {missing[0]!r}.")
     device = resolve_device(device)
     if backbone := getattr(network.base_model, "backbone", None):
         speed_up_backbone(backbone, device, half)

@@ -4,9 +4,12 @@ import os
 from pathlib import Path
 from typing import Annotated, Any
 
+from mottrack import Limits
 from mottrack.api import InputError, resolve_device
 from mottrack_plugins.detectors.mmdet_files import find_config, find_weights
 from mottrack_plugins.detectors.network import BatchSize, Half, frames_per_pass
+
+Share = Annotated[float, Limits(0, 1)]
 
 
 def mmdet(
@@ -26,10 +29,10 @@ def mmdet(
 def refine(
     config: Annotated[str, "A two-stage model: a config file, a name in mmdet's zoo, or odesa-cvpr19."],
     weights: Annotated[Path | None, "A checkpoint. By default, the one published for the config."] = None,
-    keep_score: Annotated[float, "A refined box is kept above this score."] = 0.5,
+    keep_score: Annotated[Share, "A refined box is kept above this score."] = 0.5,
     carry: Annotated[bool, "Refine the last frame's boxes too, which bridges missed detections."] = True,
-    carried_iou: Annotated[float, "Of two carried boxes that overlap by more, the weaker is dropped."] = 0.6,
-    public_iou: Annotated[float, "A public box is dropped if it overlaps a carried or stronger one by more."] = 0.3,
+    carried_iou: Annotated[Share, "Of two carried boxes that overlap by more, the weaker is dropped."] = 0.6,
+    public_iou: Annotated[Share, "A public box is dropped if it overlaps a carried or stronger one by more."] = 0.3,
     half: Half = True,
     device: str = "auto",
 ) -> Any:
@@ -37,9 +40,6 @@ def refine(
 
     The defaults are Tracktor's. Unlike Tracktor, it gives no identities, so every tracker can link its boxes.
     """
-    for name, value in {"keep_score": keep_score, "carried_iou": carried_iou, "public_iou": public_iou}.items():
-        if not 0 <= value <= 1:
-            raise InputError(f"The detector 'refine' cannot take {name}={value}: expected 0 to 1.")
     weights = find_weights(find_config(config), weights)  # fails before the slow imports
     from mottrack_plugins.detectors.mmdet_model import load_model
     from mottrack_plugins.detectors.refine import BoxHeads, Refiner

@@ -6,8 +6,8 @@ from typing import Annotated
 
 import numpy as np
 
-from mottrack import Detections, Frame
-from mottrack.api import InputError, with_boxes
+from mottrack import Detections, Frame, Limits
+from mottrack.api import with_boxes
 from mottrack.data.boxes import BoxTable
 
 
@@ -15,14 +15,10 @@ from mottrack.data.boxes import BoxTable
 class Oracle:
     """True boxes score 1. False alarms are a true box of the frame put elsewhere, and score from 0.1 to 1."""
 
-    misses: Annotated[float, "The chance that a box is left out."] = 0.0
-    jitter: Annotated[float, "The standard deviation of centre and log size, relative to the box's size."] = 0.0
-    false_alarms: Annotated[float, "The mean number of false boxes per true box."] = 0.0
-    seed: int = 0
-
-    def __post_init__(self) -> None:
-        if not (0 <= self.misses <= 1 and 0 <= self.jitter <= 1 and 0 <= self.false_alarms <= 100 and self.seed >= 0):
-            raise InputError("The oracle takes misses and jitter from 0 to 1, false_alarms to 100, and a seed from 0.")
+    misses: Annotated[float, Limits(0, 1), "The chance that a box is left out."] = 0.0
+    jitter: Annotated[float, Limits(0, 1), "The standard deviation of centre and log size, in box sizes."] = 0.0
+    false_alarms: Annotated[float, Limits(0, 100), "The mean number of false boxes per true box."] = 0.0
+    seed: Annotated[int, Limits(0)] = 0
 
     def detect(self, frames: list[Frame]) -> list[Detections]:
         return [self._degrade(frame) for frame in frames]

@@ -59,6 +59,22 @@ def hub_file(repository: str, name: str, advice: str) -> Path:
         ) from error
 
 
+def load_transformers_detector(source: str | Path) -> Any:
+    """From a hub name or a folder, with all its weights: transformers would fill missing ones at random."""
+    disable_hub_telemetry()
+    from transformers import AutoModelForObjectDetection
+    from transformers.utils import logging
+
+    logging.set_verbosity_error()  # it would call the batch counters in DETR's own file unexpected
+    logging.disable_progress_bar()
+    network, loaded = AutoModelForObjectDetection.from_pretrained(
+        source, output_loading_info=True, trust_remote_code=False, dtype="float32"
+    )
+    if missing := sorted(loaded["missing_keys"]):
+        raise InputError(f"{source} is not a trained detector: it lacks {len(missing)} weights, such as {missing[0]}.")
+    return network
+
+
 def read_record(path: Path, key: str, known_format: int) -> dict[str, Any] | None:
     """What a trainer stored under `key` in the header of a safetensors file, or None if there is no such thing."""
     try:

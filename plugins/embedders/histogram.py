@@ -5,9 +5,11 @@ from typing import Annotated
 import numpy as np
 from numpy.typing import NDArray
 
+from mottrack import Limits
 from mottrack.api import InputError
 
 _MAX_LENGTH = 2**15
+Bins = Annotated[int, Limits(1, 32)]
 
 
 class Histogram:
@@ -17,16 +19,14 @@ class Histogram:
 
     def __init__(
         self,
-        stripes: Annotated[int, "horizontal stripes, each with its own histogram"] = 4,
-        hue_bins: int = 8,
-        saturation_bins: int = 4,
-        value_bins: int = 4,
-        width: Annotated[float, "the middle share of the box's width that counts; the sides are background"] = 0.62,
+        stripes: Annotated[int, Limits(1, 64), "horizontal stripes, each with its own histogram"] = 4,
+        hue_bins: Bins = 8,
+        saturation_bins: Bins = 4,
+        value_bins: Bins = 4,
+        width: Annotated[float, Limits(0.01, 1), "the middle share of the box's width that counts"] = 0.62,
     ) -> None:
         rows, columns = self.input_size
         self.bins = (hue_bins, saturation_bins, value_bins)
-        if not (1 <= stripes <= rows and 0 < width <= 1 and all(1 <= count <= 32 for count in self.bins)):
-            raise InputError(f"The histogram takes 1 to {rows} stripes, 1 to 32 bins a channel, and 0 < width <= 1.")
         if stripes * hue_bins * saturation_bins * value_bins > _MAX_LENGTH:
             raise InputError(f"The histogram's stripes times its bins can be at most {_MAX_LENGTH:,}.")
         margin = min(round(columns * (1 - width) / 2), columns // 2 - 1)

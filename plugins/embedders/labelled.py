@@ -9,9 +9,9 @@ from typing import Annotated, Any, Literal, NamedTuple
 import numpy as np
 
 from mottrack import open_data
-from mottrack.api import InputError, label_fingerprints
+from mottrack.api import InputError, check_images, expecting, label_fingerprints, load_json, on_frames, parse_coco
 from mottrack.data.boxes import BoxTable
-from mottrack.data.pictures import Pictures
+from mottrack.data.pictures import PictureFolder, Pictures
 from mottrack.data.sequence import Sequence
 
 log = logging.getLogger(__name__)
@@ -58,6 +58,30 @@ def from_sequences(sequences: Iterable[Sequence]) -> Source:
     if lacking:
         log.info("Left out for lack of pictures or labels: %s", ", ".join(lacking))
     return Source(list(footage.values()), tuple(classes), ", ".join(used), tuple(marks))
+
+
+def from_stills(annotations: Path, folder: Path) -> Source:
+    """COCO's detection format. Crowd regions are left out, and every other box is an object of its own."""
+    if not annotations.is_file():
+        raise InputError(f"With --stills, DATA must be a COCO JSON file, and {annotations} is no file.")
+    document = load_json(annotations)
+    with expecting("COCO's format", lambda: annotations):
+        names = [str(image["file_name"]) for image in document["images"]]
+        image_ids = [str(image["id"]) for image in document["images"]]
+        categories = {float(category["id"]): str(category["name"]) for category in document["categories"]}
+        parsed = parse_coco(annotations, document)
+        check_images(parsed, frozenset(image_ids))
+        parsed = on_frames(parsed.select(~parsed.regions), image_ids)
+        parsed.check_boxes()
+        classes, labels = np.unique(list(map(categories.__getitem__, np.ravel(parsed.classes))), return_inverse=True)
+    truth = BoxTable.from_rows(len(names), parsed.frames - 1, parsed.boxes, labels=labels, ids=np.arange(len(parsed)))
+    if not len(truth):
+        raise InputError(f"{annotations} holds no boxes.")
+    if missing := [name for name in names if not (folder / name).is_file()]:
+        raise InputError(f"{len(missing)} pictures of {annotations} are not in {folder}, such as {missing[0]}.")
+    description = f"{len(names)} still pictures ({annotations.name})"
+    pictures = PictureFolder(folder, names)
+    return Source([(pictures, truth)], tuple(classes.tolist()), description, (pictures.digest,), stills=True)
 
 
 def open_source(data: str, sequences: str | None, split: str, registry: Any) -> Source:

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mottrack import Limits
 from mottrack.api import InputError, cut_crops, digest, digest_files, format_spec, resolve_device, upload
 from mottrack.data.boxes import BoxTable
 from mottrack.data.pictures import Pictures
@@ -33,9 +34,9 @@ def train(
     sequences: Patterns = None,
     start: Annotated[Path | None, "a torchreid checkpoint or an earlier --out; by default the authors' weights"] = None,
     variant: Annotated[reid.Variant | None, "of the authors' weights; x1_0 by default"] = None,
-    steps: Annotated[int, "batches of 32 crops"] = 300,
-    learning_rate: Annotated[float, "Adam's, at the first step; it falls to 0"] = 3e-4,
-    seed: Annotated[int, "of the batches"] = 0,
+    steps: Annotated[int, Limits(1, 10**7), "batches of 32 crops"] = 300,
+    learning_rate: Annotated[float, Limits(1e-9, 1), "Adam's, at the first step; it falls to 0"] = 3e-4,
+    seed: Annotated[int, Limits(0, 2**32 - 1), "of the batches"] = 0,
     overwrite: Annotated[bool, "replace --out if it exists"] = False,
     device: str = "auto",
     registry: Any = None,
@@ -44,8 +45,6 @@ def train(
 
     An interrupted run goes on when the same command is given again.
     """
-    if not (1 <= steps <= 10**7 and 0 < learning_rate <= 1 and 0 <= seed < 2**32):
-        raise InputError("--steps must be from 1 to 10 million, --learning-rate in (0, 1], and --seed in [0, 2^32).")
     check_out(out, overwrite)
     device = resolve_device(device)
     earlier = reid.osnet_weights({"variant": variant, "weights": start})

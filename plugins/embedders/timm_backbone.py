@@ -8,7 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any
 
-from mottrack import Weights
+from mottrack import Limits, Weights
 from mottrack.api import InputError, cache_folder, digest, resolve_device, write_atomically
 from mottrack_plugins.embedders.checkpoints import (
     disable_hub_telemetry,
@@ -20,7 +20,7 @@ from mottrack_plugins.embedders.checkpoints import (
 from mottrack_plugins.embedders.network import Encoder, Half
 from mottrack_plugins.embedders.pixel_scale import PixelScale
 
-Side = Annotated[int | None, "of the crop; by default the model's own, but 224 for DINOv2, whose own is 518"]
+Side = Annotated[int | None, Limits(1), "of the crop; by default the model's own, but 224 for DINOv2 (not 518)"]
 
 
 def timm(
@@ -35,9 +35,7 @@ def timm(
     config = _config(model)
     (file,) = timm_weights({"model": model, "weights": weights}).files
     own_height, own_width = (224, 224) if "dinov2" in model else config["input_size"][1:]
-    size = (own_height if height is None else height, own_width if width is None else width)
-    if min(size) < 1:
-        raise InputError("The timm embedder needs a positive height and width.")
+    size = (height or own_height, width or own_width)
 
     from timm import create_model
 

@@ -12,6 +12,7 @@ from mottrack.data.sequence import ANY_OBJECT
 from mottrack_plugins.embedders.checkpoints import (
     disable_hub_telemetry,
     load_strictly,
+    load_transformers_detector,
     read_record,
     read_state,
     save_weights,
@@ -107,22 +108,14 @@ def load_network(path: Path) -> "TrackingNetwork":
 
 def _load_detector(source: str) -> Any:
     disable_hub_telemetry()
-    from transformers import AutoConfig, AutoModelForObjectDetection
-    from transformers.utils import logging as transformers_logging
+    from transformers import AutoConfig
 
-    transformers_logging.set_verbosity_error()  # it would call the batch counters in DETR's own file unexpected
-    transformers_logging.disable_progress_bar()
     try:
         config = AutoConfig.from_pretrained(source, trust_remote_code=False)
         if config.model_type not in ("detr", "deformable_detr") or getattr(config, "two_stage", False):
             raise InputError(f"{source} is neither a DETR nor a one-stage Deformable DETR.")
-        detector, report = AutoModelForObjectDetection.from_pretrained(
-            source, config=config, dtype="float32", output_loading_info=True
-        )
+        return load_transformers_detector(source)
     except InputError:
         raise
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot load {source}. --start takes a hub name, a folder or a file.\n{error}") from error
-    if missing := sorted(report["missing_keys"]):
-        raise InputError(f"{source} lacks {len(missing)} weights of a detector, such as {missing[0]}.")
-    return detector

@@ -16,7 +16,7 @@ from mottrack.data.boxes import BoxTable
 from mottrack.data.pictures import Picture, Pictures
 from mottrack_plugins.trackformer.features import FrozenEncoder
 from mottrack_plugins.trackformer.network import Features, TrackingNetwork
-from mottrack_plugins.trackformer.plan import Settings
+from mottrack_plugins.trackformer.settings import Settings
 
 JITTER = 0.01  # of a picture's size, for each frame of a sequence
 STILL_MOTION = 0.05  # likewise, for the frames that are made from one picture

@@ -4,24 +4,25 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from mottrack import Range
-from mottrack.api import BirthFilter, InputError, resolve_device
+from mottrack import Limits, Range
+from mottrack.api import BirthFilter, resolve_device
 from mottrack_plugins.trackformer.checkpoint import read_header
 
 if TYPE_CHECKING:
     from mottrack_plugins.trackformer.tracker import Predictor
 
+Share = Annotated[float, Limits(0, 1)]
 WeightsFile = Annotated[Path | None, "a file from `mottrack train trackformer`"]
 CacheFeatures = Annotated[bool, "keep the encoder's output for each picture in the cache, for runs that repeat"]
 
 
 def trackformer(
     weights: WeightsFile = None,
-    birth_score: Annotated[float, Range(0.2, 0.95), "an object query starts a track above this score"] = 0.4,
-    track_score: Annotated[float, Range(0.1, 0.9), "a track goes on above this score"] = 0.4,
-    revival_score: Annotated[float, Range(0.1, 0.9), "an inactive track comes back above this score"] = 0.4,
-    nms_iou: Annotated[float, Range(0.5, 0.95), "of two tracks that overlap by more, one is deleted"] = 0.9,
-    patience_frames: Annotated[int, Range(0, 30), "in how many frames an inactive track is retried"] = 5,
+    birth_score: Annotated[Share, Range(0.2, 0.95), "an object query starts a track above this score"] = 0.4,
+    track_score: Annotated[Share, Range(0.1, 0.9), "a track goes on above this score"] = 0.4,
+    revival_score: Annotated[Share, Range(0.1, 0.9), "an inactive track comes back above this score"] = 0.4,
+    nms_iou: Annotated[Share, Range(0.5, 0.95), "of two tracks that overlap by more, one is deleted"] = 0.9,
+    patience_frames: Annotated[int, Limits(0), Range(0, 30), "in how many frames an inactive track is retried"] = 5,
     renew_patience: Annotated[bool, "false: patience is a budget for a track's life, as in the authors' code"] = True,
     track_queries: Annotated[bool, "false carries nothing from frame to frame, as an ablation"] = True,
     cache_features: CacheFeatures = False,
@@ -30,14 +31,6 @@ def trackformer(
     device: str = "auto",
 ) -> Any:
     """Tracking by attention: a DETR decodes its own earlier outputs as track queries, beside its object queries."""
-    fractions = {"birth_score": birth_score, "track_score": track_score, "revival_score": revival_score}
-    for name, value in {**fractions, "nms_iou": nms_iou}.items():
-        if not 0 <= value <= 1:
-            raise InputError(f"The tracker 'trackformer' cannot take {name}={value}: expected 0 to 1.")
-    if patience_frames < 0:
-        raise InputError(
-            f"The tracker 'trackformer' cannot take patience_frames={patience_frames}: expected 0 or more."
-        )
     predictor = _predictor(weights, class_names, cache_features, device)
     from mottrack_plugins.trackformer.tracker import Rules, TrackFormer
 

@@ -15,7 +15,7 @@ from torchvision.ops import box_convert, generalized_box_iou, generalized_box_io
 from mottrack_plugins.odesa.loop import train
 from mottrack_plugins.trackformer.clips import Clips, Objects, Shot
 from mottrack_plugins.trackformer.network import Decoded, Queries, TrackingNetwork
-from mottrack_plugins.trackformer.plan import Settings
+from mottrack_plugins.trackformer.settings import Settings
 
 CLASS_WEIGHT, L1_WEIGHT, GIOU_WEIGHT = 2.0, 5.0, 2.0
 FALSE_TRACK = -1  # the identity of a track query that follows nothing

@@ -51,6 +51,7 @@ def test_a_rotated_box_becomes_the_upright_box_around_it(save, caplog, name, fac
         "frame,x,y,w,h,angle\n1,10,20,20,40,0",
         "frame,x1,y1,x2,y2,heading,rotation_y\n1,10,20,30,60,90,1.5",
         "frame,x,y,w,h,outside\n1,10,20,20,40,0\n2,10,20,20,40,True",
+        "frame,xmin,ymin,xmax,ymax,lost\n1,10,20,30,60,0\n2,10,20,30,60,1",
         "frame,left,top,width,height,x1,y1,x2,y2,x3,y3\n1,10,20,20,40,1,2,3,4,5,6",
     ],
 )

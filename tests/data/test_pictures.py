@@ -177,6 +177,18 @@ def test_a_deep_video_is_scaled_as_its_pictures_are(tmp_path):
     assert np.abs(video - folder).max() <= 2
 
 
+def test_a_stack_is_not_read_as_its_first_page(tmp_path):
+    first, *others = map(Image.fromarray, greys(5))
+    first.save(tmp_path / "cells.tif", save_all=True, append_images=others)
+    with pytest.raises(InputError, match="stack"):
+        list(open_pictures(tmp_path))
+
+
+def test_bare_jpegs_state_no_rate(tmp_path):
+    (sequence,) = open_data(save_video(tmp_path / "a.mjpeg", greys(5), "mjpeg"))
+    assert sequence.length == 5 and sequence.fps_assumed
+
+
 def test_text_is_no_video(tmp_path):
     (tmp_path / "a.mp4").write_text("not a video")
     with pytest.raises(InputError, match="not a video"):

@@ -225,6 +225,14 @@ def test_a_small_offset_is_scored_and_a_large_one_is_not(random):
         assert find_misfit(sequence, replace(table, boxes=boxes))
 
 
+def test_a_flood_of_random_boxes_is_not_taken_for_another_scale(random):
+    truth = BoxTable.from_rows(20, range(20), [[30 + frame, 20, 48 + frame, 42] for frame in range(20)], ids=1)
+    boxes = np.tile(random.uniform(0, (150, 100), (4000, 2)), 2) + np.array([0, 0, 36, 44])
+    flood = BoxTable.from_rows(20, np.arange(4000) % 20, boxes, random.random(4000))
+    sequence = Sequence("s", 20, truth_source=truth)
+    assert not find_misfit(sequence, flood, shift=0, class_map="")
+
+
 def test_small_hand_made_files_are_scored():
     def table(frames, left):
         return BoxTable.from_rows(20, frames, [[left, 10, left + 20, 50]] * len(frames), ids=1)

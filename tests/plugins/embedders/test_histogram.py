@@ -22,5 +22,5 @@ def test_a_flat_crop_has_a_unit_vector(level):
 
 @pytest.mark.parametrize("option", ["stripes=0", "width=1.5", "hue_bins=1000", "stripes=64,hue_bins=32,value_bins=32"])
 def test_options_out_of_range_are_refused(option):
-    with pytest.raises(InputError, match="stripes"):
+    with pytest.raises(InputError, match=option.partition("=")[0]):
         create_embedder(f"histogram:{option}")

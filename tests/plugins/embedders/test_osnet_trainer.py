@@ -8,6 +8,7 @@ from mottrack import create_embedder, open_data
 from mottrack.cli.main import main
 from mottrack.errors import InputError
 from mottrack.plugin.footage import has_seen
+from mottrack.plugin.registry import load_registry
 from mottrack_plugins.embedders import osnet_trainer, reid
 from mottrack_plugins.embedders.labelled import from_sequences
 
@@ -89,5 +90,5 @@ def test_it_stops_before_any_work(start, tmp_path):
         osnet_trainer.train(str(make_scene(tmp_path / "lone", objects=1)), tmp_path / "out", start=start)
     with pytest.raises(InputError, match="--overwrite"):
         osnet_trainer.train("nowhere", start)
-    with pytest.raises(InputError, match="--steps"):
-        osnet_trainer.train("nowhere", steps=0)
+    with pytest.raises(InputError, match="steps=0"):
+        load_registry().choose("trainer", "osnet:data=nowhere,steps=0")

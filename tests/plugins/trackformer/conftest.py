@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from mottrack_plugins.trackformer.plan import PRESETS
+from mottrack_plugins.trackformer.settings import PRESETS
 
 COLOURS = [(230, 40, 40), (40, 90, 230), (40, 200, 60)]
 

@@ -14,14 +14,14 @@ from mottrack.cli.main import main
 from mottrack.engine.sequence import track_sequence
 from mottrack.errors import InputError
 from mottrack.plugin.footage import has_seen
+from mottrack.plugin.registry import load_registry
 from mottrack.scoring.metrics import combine, score_sequence, summary
-from mottrack_plugins.embedders.labelled import from_sequences
+from mottrack_plugins.embedders.labelled import from_sequences, from_stills
 from mottrack_plugins.odesa import loop
 from mottrack_plugins.trackformer import training
 from mottrack_plugins.trackformer.checkpoint import chosen_weights, start_network
 from mottrack_plugins.trackformer.clips import Clips, Objects
 from mottrack_plugins.trackformer.network import Decoded
-from mottrack_plugins.trackformer.plan import from_stills
 from mottrack_plugins.trackformer.trainer import train, train_on
 from mottrack_plugins.trackformer.training import FALSE_TRACK, assign, corners
 
@@ -103,9 +103,9 @@ def test_boxes_move_with_the_augmented_pictures(clip, stills, tiny_settings, mon
     [
         ('"images"', '"pictures"', "'images' is missing"),
         ("000003.png", "gone.png", "such as gone.png"),
-        ("18, 22]", "18]", "not in COCO's format"),
-        ("18, 22]", "-18, 22]", "is no x, y, width"),
-        ("{", "\n<", "line 2: this is not JSON"),
+        ("18, 22]", "18]", "annotation 1: this does not fit COCO's format"),
+        ("18, 22]", "-18, 22]", "annotation 1: the box has a negative width"),
+        ("{", "\n<", "line 2, column 1: not valid JSON"),
     ],
 )
 def test_a_faulty_coco_file_is_named(clip, stills, old, new, message):
@@ -164,8 +164,8 @@ def test_untrained_or_foreign_weights_are_refused_with_the_command_to_run(tmp_pa
 
 
 def test_bad_options_and_existing_weights_stop_before_any_work(tmp_path):
-    with pytest.raises(InputError, match="--clip-frames must be at least 2"):
-        train("nowhere", clip_frames=1)
+    with pytest.raises(InputError, match="clip_frames=1: it must be at least 2"):
+        load_registry().choose("trainer", "trackformer:data=nowhere,clip_frames=1")
     (tmp_path / "w").write_text("precious")
     with pytest.raises(InputError, match="--overwrite"):
         train("nowhere", out=tmp_path / "w")
