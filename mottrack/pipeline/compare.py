@@ -339,7 +339,7 @@ def _save(board: Leaderboard, plans: list[Plan], folder: RunFolder, earlier: Ear
         board.run["command"] = board.run["command"] or repeat
     for advice in filter(None, (worth_labelling(board.rows, plan, folder) for plan in plans)):
         board.run.setdefault("worth_labelling", []).extend(advice.stretches)
-        board.run["advice"] = [*board.run.get("advice", ()), str(advice)]
+        board.run.setdefault("advice", []).extend(advice.notes())
     shown: set[str | None] = set()
     for plan in plans:  # rows are compared across detectors, and with those that were there before
         strides = {row.stride for row in board}

@@ -22,7 +22,9 @@ if TYPE_CHECKING:
     from mottrack.scoring.matcher import Matching
 
 # A learned tracker and a hand-made one, each with its offline steps. Both run forwards and backwards in time.
-LEARNED, HAND_MADE = ("auto", "link+interpolate+smooth"), ("cbiou", "link+interpolate")
+# The steps are bolder than their defaults, since true objects go on while they are hidden.
+_JOIN = "link:max_gap_seconds=6,limit=6+interpolate:max_gap_seconds=3,min_seconds=0"
+LEARNED, HAND_MADE = ("auto", f"{_JOIN}+smooth"), ("cbiou", _JOIN)
 FRAGMENT_SECONDS = 1.0
 _SURE = 0.5  # the share of boxes with its score that are tracked
 

@@ -37,14 +37,16 @@ class WorthLabelling:
     stretches: list[Stretch]
     command: str | None
 
-    def __str__(self) -> str:
+    def notes(self) -> list[str]:
+        """The command stands alone, so that it can be copied."""
         places = (
             f"{one['sequence']} frames {one['first_frame']}-{one['last_frame']} ({one['disagreement']:.0f}% of boxes)"
             for one in self.stretches
         )
-        advice = f" To correct the leader's tracks of the first in CVAT: {self.command}" if self.command else ""
+        advice = " To correct the leader's tracks of the first in CVAT:" if self.command else ""
         rows = listed(self.stretches[0]["rows"], LEADERS)
-        return f"Worth labelling, since {rows} disagree most there: {'; '.join(places)}.{advice}"
+        sentence = f"Worth labelling, since {rows} disagree most there: {'; '.join(places)}.{advice}"
+        return [sentence, self.command] if self.command else [sentence]
 
 
 def worth_labelling(rows: list[Row], plan: Plan, folder: RunFolder) -> WorthLabelling | None:

@@ -62,7 +62,10 @@ def print_leaderboard(contents: Contents, console: Console) -> None:
         print_text(f"{term}: {meaning}", console, "dim")
     console.print()
     for note in notes(contents):
-        print_text(note, console, "dim")
+        if note.startswith("mottrack export "):
+            _print_command(note, console)
+        else:
+            print_text(note, console, "dim")
 
 
 def _print_summary(findings: Findings, title: str, contents: Contents, console: Console) -> None:
@@ -71,8 +74,12 @@ def _print_summary(findings: Findings, title: str, contents: Contents, console: 
         print_text(sentence, console, "" if index else "bold")
     for usage in findings.usages[:1]:
         for line in usage.command.splitlines():
-            console.print(Text(f"  {line}", "cyan"), soft_wrap=True)  # a break inside a line would spoil the command
+            _print_command(line, console)
     console.print()
+
+
+def _print_command(line: str, console: Console) -> None:
+    console.print(Text(f"  {line}", "cyan"), soft_wrap=True)  # a break inside a line would spoil the command
 
 
 def _print_in_parts(table: Table[Row], console: Console) -> None:

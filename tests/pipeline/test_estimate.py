@@ -171,10 +171,10 @@ def data(request, tmp_path, monkeypatch):
 def test_the_printed_commands_lead_from_no_labels_to_scores_on_a_stretch(data, tmp_path):
     trackers = ["--tracker", "bytetrack", "--tracker", FORGETFUL, "--jobs", 0]
     trackers += [] if data == "walk" else ["--fps", 10]
-    assert "Worth labelling" in run("compare", data, *trackers, "--out", "first").stdout
-    first = Leaderboard.load("first")
-    stretch = first.run["worth_labelling"][0]
-    exported = run(*shlex.split(first.notes()[-1].partition("CVAT: mottrack")[2]))
+    printed = run("compare", data, *trackers, "--out", "first").stdout
+    stretch = Leaderboard.load("first").run["worth_labelling"][0]
+    assert "Worth labelling" in printed
+    exported = run(*shlex.split(printed.splitlines()[-1])[1:])
     assert exported.exit_code == 0, exported.output
     way_back = shlex.split(exported.stdout.splitlines()[-1])[1:]
     result = run(*way_back, *trackers, "--out", "second")
