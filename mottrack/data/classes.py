@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mottrack.data.limits import MAX_CLASSES, MAX_LABEL
+from mottrack.data.locating import is_from_run
 from mottrack.data.parsed import ParsedFile
 from mottrack.data.sequence import ANY_OBJECT, Sequence
 from mottrack.data.text_table import is_number
@@ -161,10 +162,8 @@ def predicted_labels(parsed: ParsedFile, sequence: Sequence, class_map: str | No
 
 def _knows_numbering(path: Path, numbers: list[int], sequence: Sequence) -> bool:
     """A stored run's files do. So do those that use just the numbers that TrackEval gives to a benchmark's classes."""
-    folder = path.absolute().parent.parent
-    if folder.name == "tracks" and (folder.parent / "leaderboard.json").is_file():
-        return True
-    return sequence.file_format in ("kitti", "bdd100k") and set(numbers) <= set(sequence.scored_classes)
+    is_benchmarks = sequence.file_format in ("kitti", "bdd100k") and set(numbers) <= set(sequence.scored_classes)
+    return is_benchmarks or is_from_run(path)
 
 
 def _names_no_class(classes: NDArray[Any], sequence: Sequence) -> bool:

@@ -51,6 +51,12 @@ def find_files(path: str | Path, sequences: Iterable[Sequence]) -> list[Path]:
     return [find_file(path, sequence) for sequence in sequences]
 
 
+def is_from_run(path: Path) -> bool:
+    """Whether it is a result file that `compare` wrote, or the folder of one row's."""
+    folders = path.absolute().parents[:2]
+    return any(folder.name == "tracks" and (folder.parent / "leaderboard.json").is_file() for folder in folders)
+
+
 def yolo_files(folder: Path) -> list[Path]:
     return [file for file in list_folder(folder, ".txt") if file.name != "classes.txt"]
 

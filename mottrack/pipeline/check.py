@@ -158,7 +158,8 @@ def _check(sequence: Sequence, files: _Files, draw: Path | None) -> Checkup:
     if truth is not None:
         given = {kind: table for kind, table in (("Detections", boxes), ("Results", tracks)) if table is not None}
         for kind, table in given.items() or [("Labels", None)]:
-            if misfit := attempt(find_misfit, sequence, table, files.shift, files.class_map):
+            source = files.results if table is tracks else None
+            if misfit := attempt(find_misfit, sequence, table, files.shift, files.class_map, source):
                 found.misfits.append(misfit)
                 found.errors.append(f"{kind}: {misfit}")
         scored = sequence.scored_truth()

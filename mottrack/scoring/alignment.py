@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mottrack.data.boxes import BoxTable, centres
+from mottrack.data.locating import is_from_run
 from mottrack.data.sequence import Sequence, regular_step, take_frames
 from mottrack.errors import InputError
 from mottrack.scoring.overlaps import Floats, Integers, best_partners, squares
@@ -46,12 +48,16 @@ def require_aligned(
     sequence: Sequence, table: BoxTable | None, source: object, shift: int | None = None, class_map: str | None = None
 ) -> None:
     """Raises what `find_misfit` finds. `source` names the boxes in the message."""
-    if misfit := find_misfit(sequence, table, shift, class_map):
+    if misfit := find_misfit(sequence, table, shift, class_map, source):
         raise InputError(f"{source}: {misfit}")
 
 
 def find_misfit(
-    sequence: Sequence, table: BoxTable | None, shift: int | None = None, class_map: str | None = None
+    sequence: Sequence,
+    table: BoxTable | None,
+    shift: int | None = None,
+    class_map: str | None = None,
+    source: object = None,
 ) -> Misfit | None:
     """What keeps these detections or results from being scored, if anything. With no table, the labels alone speak.
 
@@ -59,6 +65,7 @@ def find_misfit(
         table: As it was read: of the whole sequence, or of the frames in view.
         shift: The user's, which the table has had already. 0 says that its frames are meant as they are.
         class_map: The user's, likewise. With one, the classes are meant as they are.
+        source: Where the table was read. The files of a run are complete, whatever frames they lack.
     """
     if not sequence.has_truth:
         return None
@@ -70,7 +77,8 @@ def find_misfit(
         )
     if table is not None and len(table):
         comparison = _Comparison(sequence, table, shift)
-        if misfit := comparison.misplaced() or (comparison.other_classes() if class_map is None else None):
+        is_complete = isinstance(source, Path) and is_from_run(source)
+        if misfit := comparison.misplaced(is_complete) or (comparison.other_classes() if class_map is None else None):
             return misfit
     return _partial_labels(sequence, None if table is None else sequence.in_view(table))
 
@@ -109,11 +117,12 @@ class _Comparison:
         self.true_sample, self.sample = self._sample(self.covered.source_frames)
         self.fit = _fit(self.true_sample, self.sample)
 
-    def misplaced(self) -> Misfit | None:
+    def misplaced(self, is_complete: bool) -> Misfit | None:
         if self.shift == 0:
             return self._other_coordinates()
-        in_time = self._other_split() or self._drifting() or self._shifted()
-        return in_time or self._other_coordinates() or self._unrelated() or self._skipping() or self._interrupted()
+        misfit = self._other_split() or self._drifting() or self._shifted()
+        misfit = misfit or self._other_coordinates() or self._unrelated()
+        return misfit if misfit or is_complete else self._skipping() or self._interrupted()
 
     def _misfit(self, cause: Cause, problem: str, remedy: str, options: str | None = None) -> Misfit:
         return Misfit(self.sequence.name, cause, problem, remedy, options)
@@ -145,7 +154,7 @@ class _Comparison:
         """The options and frames of a split or stride that fits clearly better, or as well and ends with the file."""
         reach, merits = int(self.filled[-1]) + 1, {}
         for options, frames in _views(self.sequence.whole, reach, self.sequence.source_frames.step):
-            if frames != self.covered.source_frames and reach <= len(frames):
+            if frames != self.covered.source_frames and 5 <= reach <= len(frames):  # a few frames fit any stride
                 truth, sample = self._sample(frames)
                 fit = _fit(truth, sample)
                 ends_there = is_cut and len(frames) - reach <= 1 and fit > max(0.3, self.fit - 0.02)

@@ -199,13 +199,21 @@ def test_a_file_that_lacks_a_stretch_is_refused(random, tracked):
     assert not find_misfit(sequence.with_labelled_frames("1-60"), table.select(table.frames < 60))
 
 
-def test_results_that_skip_frames_need_the_stride(random):
+def test_results_that_skip_frames_need_the_stride_unless_a_run_wrote_them(random, tmp_path):
     sequence = scene(random)
     table = found(sequence, random)
     table = table.select(table.frames % 5 == 0)
     assert find_misfit(sequence, table).options == "--stride 5 --whole-results"
     assert not find_misfit(sequence.strided(5), table)
+    (tmp_path / "leaderboard.json").touch()
+    require_aligned(sequence, table, tmp_path / "tracks" / "sort" / "s.txt")
     assert not find_misfit(labelled(sequence, lambda frames: frames % 5 == 0), table)
+
+
+def test_a_tracker_that_loses_everything_at_once_has_no_other_stride(random):
+    sequence = scene(random).strided(20)
+    table = found(sequence, random, recall=1)
+    assert not find_misfit(sequence, table.select(table.frames == 0))
 
 
 def test_dropped_frames_and_another_rate_are_named(random):
