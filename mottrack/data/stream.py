@@ -163,7 +163,7 @@ class _Connection:
         self._is_pipe = address == STANDARD_INPUT
         self.started = self.last_arrival = time.monotonic()
         try:
-            self._container = av.open(
+            self._container: Any = av.open(
                 "pipe:0" if self._is_pipe else address,
                 container_options=_options(address),
                 timeout=None if self._is_pipe else (_OPEN_SECONDS, _SILENT_SECONDS),

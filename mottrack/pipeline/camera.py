@@ -205,7 +205,7 @@ def _consensus(flow: Flow) -> Any:
     return warp if warp is not None and inliers.sum() >= max(_LEAST_INLIERS, 0.15 * len(flow)) else None
 
 
-def _errors(warp: Warp, flow: Flow) -> Any:
+def _errors(warp: NDArray[Any], flow: Flow) -> Any:
     """(K,) How far each corner is from where `warp` puts it."""
     return np.hypot(*(flow[:, 0] @ warp[:, :2].T + warp[:, 2] - flow[:, 1]).T)
 

@@ -71,9 +71,9 @@ def make_job(plan: Plan, method: Method, inputs: Inputs) -> Job:
     own = replace(
         inputs if needs.reads_detections else Inputs.without_boxes(inputs.sequence),
         embeddings={spec: vectors for spec, vectors in inputs.embeddings.items() if spec == method.embedder},
-        warps=inputs.warps if needs.reads_detections else inputs.raw_warps,
+        warps=(inputs.warps if needs.reads_detections else inputs.raw_warps) if needs.watches_camera else None,
         raw_warps=None,
-        cuts=inputs.cuts,
+        cuts=inputs.cuts if needs.watches_camera else None,
     )
     return Job(plan.loader, method, own, needs, plan.experiment.seed)
 

@@ -118,7 +118,7 @@ class Plan:
         specs = {
             "detector": self.experiment.detector.only if needs.reads_detections else None,
             "embedder": None if method.control or method.embedder in self.stored else method.embedder,
-            "camera": self.experiment.camera if self.has_camera else None,  # every tracker is told of cuts
+            "camera": self.experiment.camera if needs.watches_camera and self.has_camera else None,
         }
         return [Stage(kind, spec) for kind, spec in specs.items() if spec]
 

@@ -28,7 +28,7 @@ from mottrack.plugin.detectors import NO_DETECTIONS, Detections, Detector, Frame
 from mottrack.plugin.embedders import Embedder, embed_frames
 from mottrack.plugin.loader import Loader
 from mottrack.plugin.model import checked_image
-from mottrack.plugin.posts import PostContext, apply_post, split_chain
+from mottrack.plugin.posts import PostContext, apply_post_by_shot, split_chain
 from mottrack.plugin.spec import locate
 from mottrack.plugin.trackers import create_tracker
 from mottrack.progress import heartbeat
@@ -57,6 +57,11 @@ class Needs:
     @property
     def reads_detections(self) -> bool:
         return "own_boxes" not in self.required
+
+    @property
+    def watches_camera(self) -> bool:
+        """Whether it gets the camera's motion and the cuts. Other methods stay as published, and read no picture."""
+        return bool(self.used & {"warp", "cut"})
 
     def check(self, tracker: str, sequences: list[Sequence], camera: str | None) -> None:
         if "warp" in self.required and camera in (None, "none"):
@@ -167,7 +172,8 @@ class Pipeline:
         context = PostContext(sequence.fps, inputs.detections, embeddings, warps)
         for post in self._posts:
             with self._timing("post"):
-                tracks = split_at_cuts(apply_post(post, tracks, context, **self._supplied), inputs.cuts)
+                tracks = apply_post_by_shot(post, tracks, context, inputs.cuts, **self._supplied)
+                tracks = split_at_cuts(tracks, inputs.cuts)  # it cannot know the ids of the other shots
         self._identity_warps = None if warps is None else count_identities(warps)
         return with_masks(tracks, inputs.detections)
 
@@ -203,11 +209,11 @@ class Pipeline:
         return self._step(frame, None if boxes is None else _as_detections(boxes, scores, labels))
 
     def stream(
-        self, frames: Iterable[tuple[Frame, Detections | None]], live: bool
+        self, frames: Iterable[tuple[Frame, Detections | None]], singly: bool
     ) -> Generator[tuple[Frame, Tracked], None, None]:
-        """`step` for each frame. Unless they are `live`, they are read ahead, and the networks work on batches."""
+        """`step` for each frame. Unless `singly`, frames are read ahead, and the networks work on batches."""
         readers = self.readers
-        if live or readers.detect_every > 1:
+        if singly or readers.detect_every > 1:
             yield from ((frame, self._step(frame, found if self._is_due() else None)) for frame, found in frames)
             return
         if readers.detector:
@@ -257,7 +263,7 @@ class Pipeline:
 
         # In a skipped frame, the latest boxes still show where the objects are.
         warp, cut = (motion.behind(*(found or self.detections)[:2]), motion.cut) if motion else (None, False)
-        if motion and "warp" in self.needs.used:
+        if warp is not None and "warp" in self.needs.used:
             self._identity_warps = (self._identity_warps or 0) + bool(self._frames and is_identity(warp))
         every = self.readers.detect_every
         seconds = self._frames / (every * self._supplied["fps"]) if frame.time is None else frame.time
@@ -315,7 +321,7 @@ def _as_detections(boxes: Any, scores: Any, labels: Any) -> Detections:
 
 
 def split_at_cuts(tracks: BoxTable, cuts: NDArray[np.bool_] | None) -> BoxTable:
-    """New ids for what post-processing has joined across a cut."""
+    """A new id for each later shot in which an id occurs."""
     if cuts is None or not cuts.any() or not len(tracks):
         return tracks
     shots = np.cumsum(cuts)[tracks.frames]

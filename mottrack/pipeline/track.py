@@ -181,10 +181,10 @@ def track(
                 "--video" if video else f"The tracker {tracker}, with an embedder,", ["pictures"], [sequence]
             )
 
-        live = bool(unending and unending.is_live)
-        frames = islice(_frames(sequence, table, with_truth="truth" in reads), max_frames)
-        frames = frames if live or not sequence.pictures else opened.enter_context(closing(prefetch(frames, 4)))
-        stream = opened.enter_context(closing(pipeline.stream(frames, live)))
+        singly = not sequence.pictures or bool(unending and unending.is_live)  # a live frame must not wait for others
+        frames: Iterable[Any] = islice(_frames(sequence, table, with_truth="truth" in reads), max_frames)
+        frames = frames if singly else opened.enter_context(closing(prefetch(frames, 4)))
+        stream = opened.enter_context(closing(pipeline.stream(frames, singly)))
         several_classes = _has_several_classes(sequence, table, pipeline.class_names)
         output = opened.enter_context(TrackOutput(out, video, sequence, pipeline, several_classes))
         bars, length = opened.enter_context(progress_bars()), min(sequence.length, max_frames or MAX_FRAMES)
@@ -233,6 +233,7 @@ def _build(
     if embedder and "embeddings" not in pipeline.needs.used:
         log.info("The tracker %s uses no embeddings, so the embedder is not run.", method.tracker)
         embedder = None
+    camera = camera if pipeline.needs.watches_camera else None
     pipeline.readers = FrameReaders(loaded, selection, load(Embedder, embedder), camera, detect_every)
     return pipeline
 

@@ -2,12 +2,14 @@
 
 import re
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mottrack.data.boxes import BoxTable, find_bad_box
+from mottrack.data.sequence import take_frames
 from mottrack.plugin.component import Choice
 
 # A plus only chains when a name follows, so that 1e+3 is left alone.
@@ -43,6 +45,29 @@ def apply_post(post: Choice, tracks: BoxTable, context: PostContext, **supplied:
     except Exception as error:
         raise post.component.failure(error) from error
     return replace(result, extra={"rows": np.full(len(result), -1), **result.extra})
+
+
+def apply_post_by_shot(
+    post: Choice, tracks: BoxTable, context: PostContext, cuts: NDArray[np.bool_] | None, **supplied: Any
+) -> BoxTable:
+    """Each shot is processed as a video of its own, so that nothing is joined across one of the (T,) `cuts`."""
+    if cuts is None or not cuts.any():
+        return apply_post(post, tracks, context, **supplied)
+    results = []
+    for start, stop in pairwise([0, *np.flatnonzero(cuts).tolist(), tracks.length]):
+        detections, rows = take_frames(context.detections, range(start, stop))
+        embeddings = None if context.embeddings is None else context.embeddings[rows]
+        warps = None if context.warps is None else context.warps[start:stop]
+        shot = replace(context, detections=detections, embeddings=embeddings, warps=warps)
+        first_row = int(context.detections.offsets[start])
+        own = _with_rows_moved(take_frames(tracks, range(start, stop))[0], -first_row)
+        results.append(_with_rows_moved(apply_post(post, own, shot, **supplied), first_row))
+    return BoxTable.concatenate(results)
+
+
+def _with_rows_moved(tracks: BoxTable, by: int) -> BoxTable:
+    rows = tracks.extra["rows"]
+    return replace(tracks, extra={**tracks.extra, "rows": np.where(rows < 0, -1, rows + by)})
 
 
 def _check(tracks: BoxTable, length: int, detection_count: int) -> None:

@@ -127,7 +127,7 @@ def test_protocols_are_labelled_and_ranked_apart(tmp_path):
 
 def test_warps_reach_the_trackers_that_accept_them():
     rows = headline(compare(trackers=["warpreader", "byrow"], strides=[1, 2]))
-    assert (rows["warpreader"]["camera"], rows["byrow"]["camera"]) == ("flow", "flow")
+    assert (rows["warpreader"]["camera"], rows["byrow"]["camera"]) == ("flow", None)
     assert (rows["warpreader"]["counts"]["warps"], rows["warpreader@stride=2"]["counts"]["warps"]) == (24, 12)
     assert rows["warpreader"]["counts"]["travel"] > 1
     assert compare(trackers="warpreader", camera="none")[0]["counts"]["warps"] == 0

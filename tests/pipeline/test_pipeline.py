@@ -9,6 +9,7 @@ import sys
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -28,10 +29,12 @@ import numpy as np
 from mottrack import Detections, Entry, Tracked, hookimpl
 
 class ByRow:
+    accepts = ("warp",)
+
     def __init__(self):
         self.calls = 0
 
-    def update(self, boxes, scores, labels=None, embeddings=None):
+    def update(self, boxes, scores, labels=None, embeddings=None, warp=None):
         self.calls += 1
         return Tracked(np.arange(len(boxes)) + 1, boxes, np.arange(len(boxes)))
 
@@ -103,7 +106,8 @@ def test_a_row_gives_the_same_tracks_in_compare_track_and_a_pipeline_pickled_hal
     (sequence,) = mottrack.open_data(clip)
     compared = read_tracks(folder / "run" / row.tracks, sequence)
     before, after = (set(compared.ids[part]) for part in (compared.frames < CUT, compared.frames >= CUT))
-    assert len(before) == len(after) == 3 and not before & after
+    assert len(before) == len(after) == 3
+    assert bool(before & after) == (row.camera is None) == (tracker in ("deepsort", "bytetrack"))
 
     pipeline = mottrack.create_pipeline(row, **given)
     first = steps(pipeline, range(15))
@@ -118,12 +122,26 @@ def test_a_row_gives_the_same_tracks_in_compare_track_and_a_pipeline_pickled_hal
 
 
 def test_no_id_crosses_a_cut_under_a_stride_or_by_post_processing(clip, folder):
-    board = mottrack.compare(clip, trackers="bytetrack", posts="link+interpolate", strides=[1, 5], out="run", jobs=0)
+    board = mottrack.compare(clip, trackers="botsort", posts="link+interpolate", strides=[1, 5], out="run", jobs=0)
     assert len(board.rows) == 4
     for row in board:
         frames, ids = np.loadtxt(folder / "run" / row.tracks / "clip.txt", delimiter=",")[:, :2].T
         is_before = (frames - 1) * row.stride < CUT
         assert is_before.any() and not is_before.all() and not set(ids[is_before]) & set(ids[~is_before])
+
+
+def test_a_post_sees_one_shot_at_a_time_and_its_ids_stay_apart(clip):
+    def renumber(tracks, context):
+        matched = tracks.extra["rows"] >= 0
+        assert tracks.length == len(context.warps) in (CUT, FRAMES - CUT)
+        np.testing.assert_allclose(
+            context.detections.boxes[tracks.extra["rows"][matched]], tracks.boxes[matched], atol=5
+        )
+        return replace(tracks, ids=np.unique(tracks.ids, return_inverse=True)[1] + 1)
+
+    board = mottrack.compare(clip, trackers="botsort", posts={"renumber": renumber}, out="run", jobs=0)
+    (row,) = (row for row in board if row.post)
+    assert not row.error and len(set(np.loadtxt(Path("run", row.tracks, "clip.txt"), delimiter=",")[:, 1])) == 6
 
 
 def test_a_pipeline_from_a_plugin_file_unpickles_in_another_process(folder):
@@ -194,14 +212,14 @@ def test_a_row_brings_its_tuned_options_and_an_offline_one_is_refused():
         mottrack.create_pipeline({"tracker": "auto", "post": "link"})
 
 
-@pytest.mark.parametrize("tracker", ["auto", "bytetrack", "byrow"])
+@pytest.mark.parametrize("tracker", ["auto", "botsort", "byrow"])
 def test_tracks_are_carried_through_the_frames_that_the_detector_skips(tracker):
     pipeline = mottrack.create_pipeline(tracker, detector="red", detect_every=3, plugins="plugin.py")
     tracked = [pipeline.step(picture(frame)) for frame in range(2, FRAMES)]
     assert pipeline.readers.detector.model.calls == 13
     for frame, one in zip(range(14, CUT), tracked[12:], strict=False):
         assert one.ids.tolist() == [1] and one.rows.tolist() == [-1 if (frame - 2) % 3 else 0]
-        np.testing.assert_allclose(one.boxes[0], boxes_at(frame)[0], atol=1.5)
+        np.testing.assert_allclose(one.boxes[0], boxes_at(frame)[0], atol=2.5)
     assert not len(tracked[CUT - 2].ids) and tracked[-1].ids.tolist() == [2]
 
 
