@@ -25,6 +25,7 @@ _LEAST_CORRELATION = 0.6
 _STILL_PIXELS = 0.15
 _COLUMNS, _ROWS = 8, 6  # of the grid that tells how much of the picture some corners cover
 _FLASH_FRAMES = 5  # so many are passed over, and the next is compared with the picture before them
+_BLACK = 10
 _UNLIKE, _ALIKE = 0.55, 0.85  # correlations across a cut, and before it
 
 Picture = NDArray[np.uint8]
@@ -82,7 +83,7 @@ class CameraMotion:
             flow = _follow(_lit_like(previous, current), current)
             warp = _fit_flow(flow, current.shape)
             if warp is None and self._blanks < _FLASH_FRAMES and _is_flash(previous, current):
-                self._blanks += 1
+                self._blanks += bool(current.mean() > _BLACK)  # the black between two shots may last
                 return motion
             if warp is None:  # the step may be too long for flow, or the light too different
                 likeness, shift = _find(previous, current)

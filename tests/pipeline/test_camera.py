@@ -134,6 +134,16 @@ def test_cuts_are_found_also_under_captions_and_after_black_frames(method, dress
     assert cuts([first] * 4 + [second] * 4 + [0 * third] * 2 + [third] * 2, method) == [4, 10]
 
 
+def test_a_fade_through_black_is_a_cut_only_if_the_scene_changes():
+    first, second = texture(0, 320, 180), texture(1, 320, 180)
+    gains = [1, 1, 0.75, 0.5, 0.25, *[0] * 10]
+
+    def fade(into):
+        return [cv2.convertScaleAbs(one, alpha=gain) for one, way in ((first, 1), (into, -1)) for gain in gains[::way]]
+
+    assert cuts(fade(second)) == [25] and not cuts(fade(first))
+
+
 def test_flashes_fast_pans_and_pictures_that_are_never_alike_are_no_cuts():
     wide = texture(0, 2000, 360)
     scene = wide[:, :640].copy()
