@@ -46,8 +46,8 @@ def survey_video(path: Path) -> Survey:
         is_cut_short = _states_more_bytes(path, stream)
         ticks, tick_seconds = _packet_ticks(stream), float(stream.time_base)
         pixel_format = stream.codec_context.format
-        channels = pixel_format.components if pixel_format else ()
-        is_deep = bool(channels) and channels[0].bits > (8 if len(channels) == 1 else 12)
+        bits = [channel.bits for channel in pixel_format.components] if pixel_format else [8]
+        is_deep = max(bits, default=8) > (8 if len(bits) == 1 else 12)
         container = stream.container.format.name
     is_regular = ticks is not None and _first_packets_are_frames(path)
     if not is_regular:
