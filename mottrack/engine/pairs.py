@@ -115,6 +115,7 @@ class Tracks(Box, Extended):
         self.last = Box(Op.TRACK, "last")  # the last detection matched
         self.anchor = Box(Op.TRACK, "anchor")  # the oldest detection of the last three frames, or else the last
         self.heading = Box(Op.TRACK, "heading")  # how each coordinate moved from the anchor to the last detection
+        self.has_id = _read(Op.TRACK, "id") > 0  # it has been shown at some time
         self.serial = _read(Op.TRACK, "serial")  # counts births, shown or not
         self.row = _read(Op.TRACK, "row")  # of the last detection
         self.label = _read(Op.TRACK, "label")

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import mottrack
-from mottrack.engine import NO_MOTION, Extension, Recipe, Stage, confirm_by_hits, for_each
+from mottrack.engine import NO_MOTION, Extension, Recipe, Stage, apply_layer, confirm_by_hits, for_each
 from mottrack.engine.sequence import track_sequence
 from mottrack.engine.tracker import RecipeTracker
 from mottrack.errors import InputError, PluginError
@@ -241,3 +241,19 @@ def test_numba_still_leaves_reference_counting_out_of_the_kernels():
 
     with pytest.raises(NumbaError, match=r"NRT|returning of array"):
         entry_point(allocate, (1,))
+
+
+@pytest.mark.parametrize(("inputs", "outputs"), [(1, 8), (6, 5), (33, 32)])
+def test_a_compiled_layer_equals_numpy(inputs, outputs):
+    rng = np.random.default_rng(0)
+    x, weights = rng.normal(size=inputs).astype("f4"), rng.normal(size=(inputs + 1, outputs)).astype("f4")
+
+    def run(tracks, detections, scene):
+        apply_layer(scene.x, scene.weights, scene.y, 0.0)
+
+    layer = Extension(scene={"x": x, "weights": weights, "y": np.full(40, -1, "f4")}, after_update=run)
+    tracker = RecipeTracker(Recipe((OVERLAP,), extensions=(layer,)))
+    tracker.update([BOX], [1])
+    assert not tracker.program.python_calls
+    assert tracker.scene["y"][:outputs] == pytest.approx(np.maximum(x @ weights[:-1] + weights[-1], 0), abs=1e-5)
+    assert (tracker.scene["y"][outputs:] == -1).all()

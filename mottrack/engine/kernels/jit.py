@@ -21,11 +21,12 @@ import numpy as np
 from filelock import FileLock
 from llvmlite import ir
 from numba import types
-from numba.core import event
+from numba.core import cgutils, event
 from numba.core.dispatcher import Dispatcher
 from numba.core.errors import NumbaError, UnsupportedBytecodeError
 from numba.extending import intrinsic
 
+from mottrack.engine.kernels import layout
 from mottrack.engine.kernels.layout import PAIR
 from mottrack.jit import cached
 
@@ -97,6 +98,54 @@ def _call_address(typing_context: Any, address: Any, arrays: Any) -> Any:
 call_address: Any = intrinsic(_call_address)
 
 
+def _apply_layer(typing_context: Any, inputs: Any, weights: Any, out: Any, floor: Any) -> Any:
+    """`layout.apply_layer`, with all its sums in vector registers. From loops, LLVM makes code a third as fast."""
+    arrays = inputs, weights, out
+    if not all(isinstance(array, types.NestedArray) and array.dtype == types.float32 for array in arrays):
+        return None
+    rows, width = weights.shape
+    if inputs.shape[0] < rows - 1 or out.shape[0] < width:
+        return None
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector, index = ir.VectorType(ir.FloatType(), width), context.get_value_type(types.intp)
+        x, w, y = (
+            context.make_array(kind)(context, builder, value).data
+            for kind, value in zip(arrays, arguments, strict=False)
+        )
+
+        def spread(value: Any) -> Any:
+            first = builder.insert_element(vector(None), value, index(0))
+            return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), width)(None))
+
+        def row(at: Any) -> Any:
+            return builder.load(
+                builder.bitcast(builder.gep(w, [builder.mul(at, index(width))]), vector.as_pointer()), align=4
+            )
+
+        def add_row(total: Any, at: Any) -> None:
+            term = builder.fmul(spread(builder.load(builder.gep(x, [at]))), row(at), flags=["contract"])
+            builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
+
+        # Two sums, so that each addition need not wait for the one before.
+        even, odd = (cgutils.alloca_once_value(builder, first) for first in (row(index(rows - 1)), vector(None)))
+        with cgutils.for_range_slice(builder, index(0), index(rows - 2), index(2)) as (at, _):
+            add_row(even, at)
+            add_row(odd, builder.add(at, index(1)))
+        if rows % 2 == 0:
+            add_row(even, index(rows - 2))
+        total = builder.fadd(builder.load(even), builder.load(odd))
+        least = spread(context.cast(builder, arguments[3], floor, types.float32))
+        result = builder.select(builder.fcmp_ordered(">", total, least), total, least)
+        builder.store(result, builder.bitcast(y, vector.as_pointer()), align=4)
+        return context.get_dummy_value()
+
+    return types.none(inputs, weights, out, floor), generate
+
+
+_compiled_layer: Any = intrinsic(_apply_layer)
+
+
 def names_reached(*functions: Callable[..., Any]) -> set[str]:
     """The attribute and global names that these functions, and those that they call, may read."""
     _, reached = _describe(functions)
@@ -150,6 +199,8 @@ class _Compilation:
     def compiled(self, value: Any, names: tuple[str, ...] = ()) -> Any:
         if not _is_own(value):
             return value
+        if value is layout.apply_layer:
+            return _compiled_layer
         if isinstance(value, ModuleType):
             module = ModuleType(value.__name__)
             vars(module).update({name: self.compiled(member, left) for name, member, left in _members(value, names)})

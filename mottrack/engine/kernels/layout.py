@@ -25,6 +25,15 @@ def numba_options(**options: Any) -> Callable[[Function], Function]:
     return decorate
 
 
+def apply_layer(inputs: Array, weights: Array, out: Array, floor: float) -> None:
+    """One layer of a perceptron, for an extension's functions. A `floor` of 0 makes it a ReLU.
+
+    The arrays are whole float32 fields of records, and `out` may be `inputs`. The last row of `weights` is the bias.
+    It is several times faster when the number of outputs is a power of two.
+    """
+    out[: weights.shape[1]] = np.maximum(inputs[: len(weights) - 1] @ weights[:-1] + weights[-1], floor)
+
+
 def _record(floats: str = "", integers: str = "", **nested: Any) -> np.dtype[np.void]:
     fields = [(name, "f8") for name in floats.split()] + [(name, "i8") for name in integers.split()]
     return np.dtype([*nested.items(), *fields], align=True)
