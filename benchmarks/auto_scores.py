@@ -1,139 +1,181 @@
-"""HOTA of `auto` on the nine rows, and what each of its parts adds.
+"""The figures of docs/auto.md. Each table is one word:
 
-    python benchmarks/auto_scores.py DATA --folds FOLDS [--ablation] [--embedder SPEC]...
+    python benchmarks/auto_scores.py DATA nine domains rivals after_others rates own_labels embedders [--weights FILE]
 
-FOLDS holds FAMILY.safetensors from ``train_auto.py --leave-out FAMILY``. The first two rows are scored by TrackEval,
-the others by the compiled matcher that is tested to equal it.
+DATA holds MOT17/, KITTI/, detections/, domains/ and so on. HOTA is from the compiled matcher, which is tested to equal
+TrackEval's. `own_labels` trains twice, and needs torch.
 """
 
 import argparse
-from dataclasses import replace
+import tempfile
+from functools import cache
 from pathlib import Path
 
 import numpy as np
-from appearance_limit import WITH_PICTURES
-from sets import SETS, load
+from scipy.optimize import linear_sum_assignment
+from sets import SETS, Set, load
 
-from mottrack.data.sequence import take_frames
-from mottrack.data.writing import as_written
-from mottrack.engine.tracker import RecipeTracker
+import mottrack
+from mottrack.engine.sequence import track_sequence
+from mottrack.pipeline.controls import control_vectors
 from mottrack.pipeline.extract import embed_boxes
-from mottrack.plugin.registry import load_registry
-from mottrack.plugin.trackers import create_tracker
 from mottrack.scoring.matcher import Scorer
-from mottrack.scoring.metrics import combine, score_sequence, summary
-from mottrack_plugins.trackers.auto import auto
+from mottrack_plugins.auto import post
 
-
-def with_motion(**changes):
-    return lambda recipe, boxes: (replace(recipe, motion=replace(recipe.motion, **changes)), boxes)
-
-
-def with_show(rule):
-    def change(recipe, boxes):
-        learned = recipe.lifecycle.show
-        return replace(recipe, lifecycle=replace(recipe.lifecycle, show=lambda track: rule(track, learned))), boxes
-
-    return change
-
-
-def with_scores(function):
-    return lambda recipe, boxes: (recipe, replace(boxes, scores=function(boxes.scores)))
-
-
-def with_iou(recipe, boxes):
-    return replace(recipe, stages=(replace(recipe.stages[0], cost=lambda pairs: 1 - pairs.iou),)), boxes
-
-
-def logits(scores):
-    bounded = scores.min() >= 0 and scores.max() <= 1
-    return np.log((scores + 1e-6) / (1 - scores + 1e-6)) if bounded else scores
-
-
-ABLATIONS = {
-    "IoU in place of the match network": with_iou,
-    "three hits in place of the show network": with_show(lambda track, _: track.confirmed & (track.misses == 0)),
-    "no boxes for unmatched tracks": with_show(lambda track, learned: learned(track) & (track.misses == 0)),
-    "no scores": with_scores(np.ones_like),
-    "fixed noise": with_motion(adaptive=False),
-    "no camera motion from boxes": with_motion(shake_memory=0.0),
-    "equal trust in every box": with_motion(noise_factor=None),
-    "scores given as logits": with_scores(logits),
+NINE = [*list(SETS)[:-1], "KITTI car, RRC", "KITTI pedestrian, RRC"]
+DOMAINS = (
+    "3D-ZeF",
+    "Ants",
+    "BEE24",
+    "GMOT-40",
+    "SoccerNet",
+    "SportsMOT",
+    "UAVDT",
+    "Zebrafish-machine",
+    "ZebrafishLarvae",
+)
+PUBLISHED = ("sort", "bytetrack", "ocsort", "botsort", "hybridsort", "boosttrack", "cbiou", "tracktrack")
+WITH_PICTURES = {
+    **{name: Set(name, f"domains/{name}") for name in ("SoccerNet", "ZebrafishLarvae", "Zebrafish-machine")},
+    "MOT15, FRCNN": SETS["MOT15, FRCNN"],
+    "MOT17-11, FRCNN": Set("MOT17", "MOT17/train", None, "MOT17-11-FRCNN"),
 }
+BENCHMARKS = [(chosen, 1) for chosen in SETS.values()]
+OTHERS = [(Set(name, f"domains/{name}"), stride) for name in DOMAINS for stride in (1, 5)]
+OTHER_NAMES = [f"{chosen.family}, stride {stride}" for chosen, stride in OTHERS]
 
 
-def trackeval_hota(runs):
-    counts = [score_sequence(sequence, as_written(sequence, tracks)) for sequence, tracks in runs]
-    return [summary(combine([one[name] for one in counts]))["HOTA"] for name in counts[0]]
+class Nearest:
+    """Optimal assignment on the squared distance between centres, up to two median box lengths."""
+
+    def __init__(self):
+        self.ids, self.centres, self.misses, self.born = np.zeros(0, int), np.zeros((0, 2)), np.zeros(0, int), 0
+
+    def update(self, boxes, scores, labels=None, embeddings=None):
+        rows = np.flatnonzero(scores >= 0.6)
+        centres, ids = (boxes[rows, :2] + boxes[rows, 2:]) / 2, np.full(len(rows), -1)
+        limit = (2 * np.median((boxes[rows, 2:] - boxes[rows, :2]).max(1))) ** 2 if len(rows) else 0
+        costs = np.minimum(((self.centres[:, None] - centres) ** 2).sum(2), limit)
+        old, new = linear_sum_assignment(costs)
+        old, new = old[costs[old, new] < limit], new[costs[old, new] < limit]
+        ids[new] = self.ids[old]
+        ids[ids < 0] = self.born + np.arange((ids < 0).sum())
+        self.born += len(rows)
+        lost = ~np.isin(self.ids, ids) & (self.misses < 3)
+        self.ids, self.centres = np.append(ids, self.ids[lost]), np.vstack([centres, self.centres[lost]])
+        self.misses = np.append(np.zeros(len(ids), int), self.misses[lost] + 1)
+        return mottrack.Tracked(ids, boxes[rows], rows, scores[rows], labels[rows])
 
 
-def compiled_hota(runs):
-    counts = [Scorer(sequence).hota_counts(tracks) for sequence, tracks in runs]
+@cache
+def scored(root, chosen, stride):
+    return [(sequence, detections, Scorer(sequence)) for sequence, detections in load(root, chosen, stride)]
+
+
+def hota(runs, track):
+    counts = [scorer.hota_counts(track(sequence, *inputs)) for sequence, *inputs, scorer in runs]
     return [sum(one[name] for one in counts).hota for name in counts[0]]
 
 
-def nine_rows(root, weights, hota, change=lambda recipe, boxes: (recipe, boxes)):
-    def track(sequence, detections, family):
-        recipe, detections = change(auto(sequence.fps, weights=weights(family)), detections)
-        return sequence, RecipeTracker(recipe, sequence.fps).track(detections)
-
-    sets = ([track(*one, chosen.family) for one in load(root, chosen)] for chosen in SETS.values())
-    return np.concatenate([hota(runs) for runs in sets])
+def column(root, rows, track):
+    return np.concatenate([hota(scored(root, *row), track) for row in rows])
 
 
-def with_pictures(root, embedders, weights):
-    """Every recipe that takes embeddings, averaged over the sets with pictures at strides 1 and 5."""
-    registry, rng, cases = load_registry(), np.random.default_rng(0), []
-    choices = [registry.choose("embedder", spec) for spec in embedders]
-    for chosen in WITH_PICTURES:
-        embedded = [
-            (
-                one,
-                boxes,
-                [*embed_boxes(one, boxes, embedders), rng.normal(size=(len(boxes), 64)), np.zeros((len(boxes), 1))],
-            )
-            for one, boxes in load(root, chosen)
-        ]
-        cases += [(chosen.family, stride, embedded) for stride in (1, 5)]
-    print_row("Tracker", [*(choice.component.entry.name for choice in choices), "random", "none"])
-    for name in (c.entry.name for c in registry.components("tracker") if "embeddings" in " ".join(c.entry.needs)):
-        scores = np.zeros(len(choices) + 2)
-        for family, stride, embedded in cases:
-            options = {"weights": weights(family)} if name == "auto" else {}
-            for column in range(len(scores)):
-                counts = []
-                for whole, boxes, vectors in embedded:
-                    sequence, (kept, rows) = whole.strided(stride), take_frames(boxes, range(0, whole.length, stride))
-                    tracks = create_tracker(name, fps=sequence.fps, **options).track(kept, vectors[column][rows])
-                    counts += Scorer(sequence).hota_counts(tracks).values()
-                scores[column] += sum(counts).hota / len(cases)
-        print_row(name, [f"{score:.2f}" for score in scores])
+def online(spec="auto", rate=1.0, **options):
+    def track(sequence, detections, embeddings=None):
+        return mottrack.create_tracker(spec, fps=rate * sequence.fps, **options).track(detections, embeddings)
+
+    return track
 
 
-def print_row(name, cells):
-    print(f"| {name} | {' | '.join(cells)} |", flush=True)
+def repaired(track, weights):
+    def track_and_repair(sequence, detections, embeddings=None):
+        context = mottrack.PostContext(sequence.fps, detections, embeddings)
+        return post.auto(track(sequence, detections, embeddings), context, weights=weights)
+
+    return track_and_repair
+
+
+def print_table(names, columns):
+    print(f"\n| Set | {' | '.join(columns)} |\n|---|{'--:|' * len(columns)}")
+    values = np.column_stack(list(columns.values()))
+    for name, row in zip([*names, "Mean"], [*values, values.mean(0)], strict=True):
+        print(f"| {name} | {' | '.join(f'{value:.2f}' for value in row)} |", flush=True)
+
+
+def nine(root, weights):
+    auto = online(weights=weights)
+    print_table(
+        NINE, {"auto": column(root, BENCHMARKS, auto), "post": column(root, BENCHMARKS, repaired(auto, weights))}
+    )
+
+
+def domains(root, weights):
+    auto = online(weights=weights)
+    print_table(
+        OTHER_NAMES, {"auto": column(root, OTHERS, auto), "post": column(root, OTHERS, repaired(auto, weights))}
+    )
+
+
+def rivals(root, weights):
+    recipe = np.max([column(root, OTHERS, online(name)) for name in PUBLISHED], axis=0)
+    nearest = column(root, OTHERS, lambda _, detections: track_sequence(Nearest(), detections))
+    print_table(OTHER_NAMES, {"Recipe": recipe, "Nearest": nearest})
+
+
+def after_others(root, weights):
+    rows, bytetrack = BENCHMARKS + OTHERS, online("bytetrack")
+    columns = {"bytetrack": column(root, rows, bytetrack), "post": column(root, rows, repaired(bytetrack, weights))}
+    print_table(NINE + OTHER_NAMES, columns)
+
+
+def rates(root, weights):
+    columns = {
+        f"rate x {rate}": column(root, BENCHMARKS + OTHERS, online(rate=rate, weights=weights))
+        for rate in (1, 100, 0.01)
+    }
+    print_table(NINE + OTHER_NAMES, columns)
+
+
+def own_labels(root, weights):
+    from mottrack_plugins.auto.training.command import train
+
+    chosen = SETS["DanceTrack, YOLOX"]
+    runs, before, after = scored(root, chosen, 1), [], []
+    for taught, tested in ((runs[::2], runs[1::2]), (runs[1::2], runs[::2])):
+        with tempfile.TemporaryDirectory() as folder:
+            file, names = Path(folder, "own.safetensors"), ",".join(sequence.name for sequence, _, _ in taught)
+            train(str(root / chosen.data), file, root / "detections" / chosen.detections, names)
+            before += hota(tested, online())
+            after += hota(tested, online(weights=file))
+    print_table(["second, fourth, ...", "first, third, ..."], {"bundled": before, "trained on the other six": after})
+
+
+def embedders(root, weights):
+    """At stride 5. The true identities, as vectors, show what a perfect embedder would give."""
+    specs, rng = ("histogram", "odesa:weights=plus"), np.random.default_rng(0)
+    scores = []
+    for chosen in WITH_PICTURES.values():
+        runs = []
+        for sequence, kept in load(root, chosen, 5):
+            real, true = embed_boxes(sequence, kept, specs), control_vectors("identity", sequence, kept, seed=0)
+            vectors = None, rng.normal(size=(len(kept), 64)), *real, true
+            runs.append([(sequence, kept, one, Scorer(sequence)) for one in vectors])
+        scores.append([hota(same, online(weights=weights))[0] for same in zip(*runs, strict=True)])
+    print_table(
+        WITH_PICTURES, dict(zip(("none", "random", *specs, "true identities"), np.transpose(scores), strict=True))
+    )
 
 
 def main():
+    tables = {it.__name__: it for it in (nine, domains, rivals, after_others, rates, own_labels, embedders)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--folds", type=Path, required=True)
-    parser.add_argument("--ablation", action="store_true")
-    parser.add_argument("--embedder", action="append", help="compare recipes on the sets with pictures instead")
+    parser.add_argument("tables", nargs="+", choices=tables)
+    parser.add_argument("--weights", type=Path)
     arguments = parser.parse_args()
-
-    def held_out(family):
-        return arguments.folds / f"{family}.safetensors"
-
-    if arguments.embedder:
-        return with_pictures(arguments.data, arguments.embedder, held_out)
-    print_row("", [*list(SETS)[:-1], "KITTI car", "KITTI pedestrian", "mean"])
-    for name, weights in (("bundled", lambda family: None), ("held out", held_out)):
-        scores = nine_rows(arguments.data, weights, trackeval_hota)
-        print_row(name, [f"{score:.2f}" for score in (*scores, scores.mean())])
-    for name, change in ABLATIONS.items() if arguments.ablation else ():
-        gaps = nine_rows(arguments.data, held_out, compiled_hota, change) - scores
-        print_row(name, [f"{gap:+.1f}" for gap in (*gaps, gaps.mean())])
+    for name in arguments.tables:
+        tables[name](arguments.data, arguments.weights)
 
 
 if __name__ == "__main__":

@@ -27,7 +27,8 @@ Scores = dict[tuple[str, str], float]  # by class and recipe
 
 def recipes() -> list[str]:
     entries = (component.entry for component in mottrack.load_registry().components("tracker"))
-    return [entry.name for entry in entries if str(entry.target).startswith("mottrack_plugins.trackers.")]
+    packages = "mottrack_plugins.auto.", "mottrack_plugins.trackers."
+    return [entry.name for entry in entries if str(entry.target).startswith(packages)]
 
 
 def measure(name: str, root: Path | None = None) -> Scores:

@@ -45,10 +45,12 @@ from .digests import digest as digest
 from .engine.lifecycle import TrackRule as TrackRule
 from .engine.protocol import BirthFilter as BirthFilter
 from .engine.recipe import PairRule as PairRule
+from .engine.tracker import RecipeTracker as RecipeTracker
 from .errors import InputError as InputError
 from .errors import PluginError as PluginError
 from .errors import suggest as suggest
 from .extras import require as require
+from .jit import cached as cached
 from .plugin.datasets import open_data as open_data
 from .plugin.detectors import LOWEST_SCORE as LOWEST_SCORE
 from .plugin.detectors import NO_DETECTIONS as NO_DETECTIONS
@@ -60,3 +62,4 @@ from .plugin.registry import Registry as Registry
 from .plugin.sources import source_digest as source_digest
 from .plugin.spec import format_spec as format_spec
 from .progress import progress_bars as progress_bars
+from .scoring.matcher_kernels import box_pairs as box_pairs

@@ -4,8 +4,6 @@ from collections.abc import Iterator
 
 from mottrack import Entry, hookimpl
 
-AUTO_TRAINED_ON = "boxes and labels of MOT15, MOT17, MOT20-01, twelve of DanceTrack val, and KITTI training"
-
 _NEEDS, _OPTIONAL = ("embeddings",), ("embeddings (optional)",)
 _TRACKERS = [
     ("sort", "IoU with a Kalman prediction", "Bewley et al. 2016", ()),
@@ -25,13 +23,5 @@ _TRACKERS = [
 
 @hookimpl
 def mottrack_trackers() -> Iterator[Entry]:
-    yield Entry(
-        "auto",
-        f"{__name__}.auto:auto",
-        "Adapts itself to the detector, the motion and the embedder",
-        trained_on=AUTO_TRAINED_ON,
-        weights=f"{__name__}.auto_weights:describe_weights",
-        needs=_OPTIONAL,
-    )
     for name, summary, reference, needs in _TRACKERS:
         yield Entry(name, f"{__name__}.{name}:{name}", summary, reference, needs=needs)

@@ -7,8 +7,8 @@ per-sequence thresholds and its filter on pedestrian shapes are not part of the 
 from dataclasses import replace
 from typing import Annotated
 
+from mottrack.api import PairRule
 from mottrack.engine import DEEPSORT_MOTION, Pairs, Recipe, Stage, Values, confirm_by_hits
-from mottrack.engine.recipe import PairRule
 from mottrack_plugins.costs.geometry import iou
 from mottrack_plugins.trackers import options
 

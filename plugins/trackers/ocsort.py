@@ -9,8 +9,8 @@ from typing import Annotated
 
 import numpy as np
 
+from mottrack.api import PairRule
 from mottrack.engine import SORT_MOTION, Pairs, Recipe, Stage, Values, show_by_streak
-from mottrack.engine.recipe import PairRule
 from mottrack_plugins.costs.geometry import center_turn, iou
 from mottrack_plugins.trackers import options
 

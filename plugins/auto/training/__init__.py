@@ -1,0 +1,1 @@
+"""`mottrack train auto`."""
