@@ -35,7 +35,7 @@ SCHEDULES = {
 }
 LEARNING_RATES = {"paper": 0.1, "plus": 3e-3, "adapt": 2e-3}
 EPOCHS = 20
-PART_SHARPNESS = 0.45  # parts learned on synthetic objects pick out too few pixels of real ones
+PART_SHARPNESS = 0.4  # parts learned on synthetic objects pick out too few pixels of real ones
 
 
 @dataclass(frozen=True)

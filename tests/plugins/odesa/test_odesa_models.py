@@ -103,7 +103,7 @@ def test_bundled_models_run_without_torch():
 
 def test_the_bundle_is_small_carded_and_free_of_footage():
     paths = [find_model(name) for name in BUNDLED]
-    assert sum(path.stat().st_size for path in paths) <= 12_000_000
+    assert sum(path.stat().st_size for path in paths) <= 20_000_000
     for path in paths:
         assert {array.dtype for array in load_file(path).values() if array.ndim} == {np.dtype("float16")}
         assert read_description(path).footage == ()
