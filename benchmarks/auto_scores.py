@@ -1,6 +1,6 @@
 """The figures of docs/auto.md. Each table is one word:
 
-    python benchmarks/auto_scores.py DATA nine domains rivals after_others rates own_labels embedders [--weights FILE]
+    python benchmarks/auto_scores.py DATA nine domains reserved rivals after_others rates own_labels embedders
 
 DATA holds MOT17/, KITTI/, detections/, domains/ and so on. HOTA is from the compiled matcher, which is tested to equal
 TrackEval's. `own_labels` trains twice, and needs torch.
@@ -40,6 +40,11 @@ WITH_PICTURES = {
     "MOT15, FRCNN": SETS["MOT15, FRCNN"],
     "MOT17-11, FRCNN": Set("MOT17", "MOT17/train", None, "MOT17-11-FRCNN"),
 }
+# Not scored until the tracker's weights were final.
+RESERVED = (
+    "MOT17-09", "MOT17-13", "dancetrack0025", "dancetrack0058", "dancetrack0094", "0001", "0007", "0013", "0019",
+    "front-07", "BEE2413", "boat-3", "v_9MHDmAMxO5I", "v_i2_L4", "M0701", "M1301",
+)  # fmt: skip
 BENCHMARKS = [(chosen, 1) for chosen in SETS.values()]
 OTHERS = [(Set(name, f"domains/{name}"), stride) for name in DOMAINS for stride in (1, 5)]
 OTHER_NAMES = [f"{chosen.family}, stride {stride}" for chosen, stride in OTHERS]
@@ -117,6 +122,19 @@ def domains(root, weights):
     )
 
 
+def reserved(root, weights):
+    auto, rows = online(weights=weights), {}
+    for chosen, stride in BENCHMARKS + OTHERS:
+        runs = [run for run in scored(root, chosen, stride) if run[0].name.startswith(RESERVED)]
+        if runs and stride == 1:
+            scores = [
+                hota(runs, track) for track in (online("bytetrack"), online("ocsort"), auto, repaired(auto, weights))
+            ]
+            rows[len(rows), chosen.family] = np.mean(scores, axis=1)
+    columns = dict(zip(("bytetrack", "ocsort", "auto", "post"), np.transpose(list(rows.values())), strict=True))
+    print_table([family for _, family in rows], columns)
+
+
 def rivals(root, weights):
     recipe = np.max([column(root, OTHERS, online(name)) for name in PUBLISHED], axis=0)
     nearest = column(root, OTHERS, lambda _, detections: track_sequence(Nearest(), detections))
@@ -168,7 +186,7 @@ def embedders(root, weights):
 
 
 def main():
-    tables = {it.__name__: it for it in (nine, domains, rivals, after_others, rates, own_labels, embedders)}
+    tables = {it.__name__: it for it in (nine, domains, reserved, rivals, after_others, rates, own_labels, embedders)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("tables", nargs="+", choices=tables)

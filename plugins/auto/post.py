@@ -20,6 +20,7 @@ from mottrack_plugins.auto.weights_file import FIRST_FORMAT, Layers, read_networ
 from mottrack_plugins.post.interpolate import interpolate
 
 PASSES, MIN_JOIN, MIN_SHOW = 2, 0.2, 0.45
+_LOYALTY = 0.4  # real footage is less like the simulator than the networks believe, so they must be sure to overrule
 
 
 def auto(
@@ -64,7 +65,7 @@ def repair(
     hindsight = hindsight_of(RecipeTracker(auto_recipe(layers)), context.detections, context.embeddings)
     trails, vectors = trails_of(tracks, context.detections, hindsight), unit_vectors(context.embeddings)
     for _ in range(PASSES):
-        trails = Joins(trails, vectors).choose(layers["join_glance"], layers["join_judge"], min_join)
+        trails = Joins(trails, vectors).choose(layers["join_glance"], layers["join_judge"], min_join, _LOYALTY)
     trails = without_strays(trails)
     drafts = Drafts(trails, tracks.length)
     axes, belief = drafts.finish(layers["redraw"])

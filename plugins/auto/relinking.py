@@ -14,6 +14,7 @@ LONGEST_GAP, _LONGEST_LOOSE_GAP = 150, 4  # frames; the second is for boxes that
 _CANDIDATES = 5  # for each end, and for each start
 _CONTEXT = 24  # boxes behind an end
 _MEMORIES = (0.8, 3.0, 12.0)  # frames, of the lines that are fitted to them
+_LINKED = 1  # the feature that says whether the pieces are now consecutive in one track
 _EPISODE = 12  # two tracks that stay close are cut once in this many frames
 
 
@@ -354,11 +355,11 @@ class Joins:
             [np.log(claim * free + 1e-5), odds, np.log(free), np.log(claim + 1e-5), self.features[:, 1:]]
         )
 
-    def choose(self, glance: Layers, judge: Layers, min_join: float) -> Trails:
-        """The trails after the best set of joins."""
+    def choose(self, glance: Layers, judge: Layers, min_join: float, loyalty: float = 0.0) -> Trails:
+        """The trails after the best set of joins. `loyalty` is added to the probability of those that they had."""
         features = self.with_rivals(glance)
         probability = 1 / (1 + np.exp(-(features[:, 0] + run(judge, features)[:, 0]).clip(-30, 30)))
-        chosen = best_pairs(self.before, self.after, probability - min_join)
+        chosen = best_pairs(self.before, self.after, probability - min_join + loyalty * self.features[:, _LINKED])
         heads = np.arange(len(self.ends.rows))
         heads[self.after[chosen]] = self.before[chosen]
         while (heads != heads[heads]).any():
