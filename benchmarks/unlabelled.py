@@ -125,7 +125,7 @@ def ranking(sets):
 
 
 def tuning(sets):
-    yield "Defaults", "Tuned", "Gain", "Gain with labels"
+    yield "Defaults", "Tuned", "Gain", "Gain with labels", "Gain in the estimate", "Its margin"
     for case in cases(sets):
         blind = [
             Job(LOADER, Method("bytetrack"), one, references=own)
@@ -138,8 +138,11 @@ def tuning(sets):
         found = [
             run_search(Search([(job, [range(job.sequence.length)]) for job in jobs], TRIALS)) for jobs in (blind, told)
         ]
-        defaults, tuned, best = (case.hota(case.track("bytetrack", **options)) for options in ({}, *found))
-        yield case.name, defaults, tuned, tuned - defaults, best - defaults
+        rows = [case.row("bytetrack", case.track("bytetrack", **options)) for options in ({}, *found)]
+        defaults, tuned, best = (row["truth"] for row in rows)
+        second = rank_rows(rows[:2])[1]
+        gap, (low, _) = second.estimate_difference, second.estimate_difference_interval
+        yield case.name, defaults, tuned, tuned - defaults, best - defaults, -gap, gap - low
 
 
 def rank1_of(boxes):

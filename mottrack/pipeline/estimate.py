@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from mottrack.data.boxes import BoxTable, ids_across_classes
 from mottrack.data.sequence import Sequence, take_frames
 from mottrack.pipeline.extract import Inputs
-from mottrack.pipeline.run import has_own_times, split_at_cuts
+from mottrack.pipeline.run import has_own_times
 from mottrack.plugin.posts import PostContext, apply_post, split_chain
 from mottrack.plugin.registry import load_registry
 from mottrack.plugin.trackers import create_tracker
@@ -44,7 +44,7 @@ class Agreement(NamedTuple):
 
 
 def make_references(inputs: Inputs) -> References:
-    """They depend on the boxes, their times and the cuts alone: on no row, no embedder and no plugin file."""
+    """They depend on the boxes and their times alone. Warps, cuts and embeddings are there only if some row asks."""
     learned = [track_offline(inputs, *LEARNED, backwards) for backwards in (False, True)]
     inputs = inputs.with_detections(as_probabilities(inputs.detections, learned[0]))
     hand_made = [track_offline(inputs, *HAND_MADE, backwards) for backwards in (False, True)]
@@ -56,18 +56,16 @@ def track_offline(inputs: Inputs, tracker: str, posts: str | None = None, backwa
     from mottrack.engine.sequence import track_sequence  # loads numba
 
     sequence, registry = inputs.sequence, load_registry()
-    frames, cuts = np.arange(sequence.length), inputs.cuts
+    frames = np.arange(sequence.length)
     times = sequence.pictures.timestamps if sequence.pictures and has_own_times(sequence) else None
     if backwards:
         frames = frames[::-1]
-        cuts = None if cuts is None else np.append(False, cuts[:0:-1])
         times = None if times is None else times[-1] - times[::-1]
     boxes, rows = take_frames(replace(inputs.detections, extra={}), frames)
     supplied: dict[str, Any] = {"fps": sequence.fps, "class_names": sequence.class_names}
-    tracks = track_sequence(create_tracker(tracker, registry=registry, **supplied), boxes, times=times, cuts=cuts)
+    tracks = track_sequence(create_tracker(tracker, registry=registry, **supplied), boxes, times=times)
     for post in split_chain(posts):
         tracks = apply_post(registry.choose("post", post), tracks, PostContext(sequence.fps, boxes), **supplied)
-        tracks = split_at_cuts(tracks, cuts)
     return take_frames(replace(tracks, extra={"rows": np.append(rows, -1)[tracks.extra["rows"]]}), frames)[0]
 
 

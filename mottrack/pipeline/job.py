@@ -30,6 +30,7 @@ class Outcome(NamedTuple):
 
     Attributes:
         text: The result file.
+        boxes: How many it holds.
         counts: See `Pipeline.counts`.
         seconds: By stage.
         device: The kind that the tracker's network ran on, if it has one.
@@ -37,6 +38,7 @@ class Outcome(NamedTuple):
     """
 
     text: str
+    boxes: int
     counts: dict[str, Any]
     seconds: dict[str, float]
     device: str | None
@@ -85,7 +87,7 @@ class Job:
 
     def finish(self, tracks: BoxTable, pipeline: Pipeline) -> Outcome:
         device = numerics(self.loader.device) if pipeline.needs.network else None
-        outcome = Outcome(format_tracks(self.sequence, tracks), pipeline.counts, pipeline.seconds, device)
+        outcome = Outcome(format_tracks(self.sequence, tracks), len(tracks), pipeline.counts, pipeline.seconds, device)
         if not self.sequence.has_truth and self.references is None:
             return outcome
         report(Saved(outcome))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from mottrack.pipeline.extract import Inputs
+from mottrack.pipeline.job import Outcome
 from mottrack.pipeline.plan import Plan
 from mottrack.records import Condition
 from mottrack.wording import listed
@@ -96,6 +97,23 @@ class HighThreshold:
 
 
 @dataclass(frozen=True)
+class FewTracks:
+    """A tracker's results hold next to nothing, although it ignored few detections: they start no tracks."""
+
+    tracker: str
+    boxes: int
+    detections: int
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        return (
+            f"{self.tracker} tracked {self.boxes:,} boxes from {self.detections:,} detections, whose scores run from "
+            f"{self.low:.3g} to {self.high:.3g}. Its score to start a track may be too high; --tune sets it."
+        )
+
+
+@dataclass(frozen=True)
 class OtherScale:
     low: float
     high: float
@@ -113,7 +131,9 @@ class BlindToAppearance:
         return "The estimate sees boxes alone, so it cannot credit an embedder. To compare those: mottrack inspect"
 
 
-def find_notes(plan: Plan, inputs: Mapping[Condition, list[Inputs]]) -> Iterator[object]:
+def find_notes(
+    plan: Plan, inputs: Mapping[Condition, list[Inputs]], outcomes: Mapping[str, list[Outcome]]
+) -> Iterator[object]:
     rows = [row for row in plan.rows if not row.error]
     embedded = {row.tracker for row in plan.rows if row.embedder}
     takers = {row.tracker for row in rows if "embeddings" in plan.needs(row.method).used}
@@ -138,6 +158,11 @@ def find_notes(plan: Plan, inputs: Mapping[Condition, list[Inputs]]) -> Iterator
     scores = [one.detections.scores for one in inputs[Condition()] if len(one.detections)]
     if scores and (readers := [row for row in rows if row.detections and not row.control]):
         low, high = min(float(one.min()) for one in scores), max(float(one.max()) for one in scores)
-        yield from filter(None, (HighThreshold.find(row.tracker, row.counts or {}, low, high) for row in readers))
+        for row in readers:
+            given = sum(len(one.detections) for one in inputs[row.condition])
+            if threshold := HighThreshold.find(row.tracker, row.counts or {}, low, high):
+                yield threshold
+            elif (boxes := sum(one.boxes for one in outcomes[row.id])) < given / 50:
+                yield FewTracks(row.tracker, boxes, given, low, high)
         if low < 0 or high > 1:
             yield OtherScale(low, high)

@@ -51,7 +51,7 @@ def describe_run(
         "seconds": {
             row.id: _seconds(plan, row, inputs[row.condition], outcomes[row.id]) for row in plan.rows if not row.error
         },
-        "notes": list(dict.fromkeys(map(str, find_notes(plan, inputs)))),
+        "notes": list(dict.fromkeys(map(str, find_notes(plan, inputs, outcomes)))),
     }
 
 

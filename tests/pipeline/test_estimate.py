@@ -13,6 +13,7 @@ from mottrack.cli.main import main
 from mottrack.data.boxes import BoxTable
 from mottrack.data.sequence import Sequence
 from mottrack.data.writing import mot_lines
+from mottrack.digests import digest
 from mottrack.pipeline.estimate import make_references, measure_agreement, row_figures, sure_tracklets, track_offline
 from mottrack.pipeline.extract import Inputs
 from mottrack.pipeline.stretches import find_stretches
@@ -90,11 +91,10 @@ def test_references_follow_the_objects_on_any_scale_of_scores(score):
         assert Scorer(sequence).counts(reference)["object"].hota > 80
 
 
-def test_no_reference_crosses_a_cut():
-    sequence = unlabelled()
-    for reference in make_references(Inputs(sequence, sequence.public(), cuts=np.arange(FRAMES) == 50)):
-        before, after = (set(reference.ids[side]) for side in (reference.frames < 50, reference.frames >= 50))
-        assert len(before) == len(after) == OBJECTS and not before & after
+def test_references_ignore_what_only_some_rows_ask_for():
+    bare = Inputs(unlabelled(), unlabelled().public())
+    watched = replace(bare, cuts=np.arange(FRAMES) == 50, warps=np.tile(2 * np.eye(2, 3), (FRAMES, 1, 1)))
+    assert digest(*make_references(watched)) == digest(*make_references(bare))
 
 
 def test_backward_tracks_point_at_their_detections():
@@ -116,6 +116,11 @@ def test_no_detections_give_no_estimate(tmp_path):
     board = compare([empty], ["sort", "bytetrack"], out=tmp_path)
     assert [(row.estimate, row.rank, row.track_count, row.error) for row in board] == [(None, None, 0, None)] * 2
     assert compare([empty, unlabelled()], ["bytetrack"])[0].estimate > 50
+
+
+def test_a_tracker_that_starts_no_track_is_pointed_out():
+    notes = " ".join(compare([walkers(score=0.3)], ["bytetrack", "sort"]).notes())
+    assert "bytetrack tracked 0 boxes from 864 detections" in notes and "sort tracked" not in notes
 
 
 def test_one_object_cannot_separate_rows():
