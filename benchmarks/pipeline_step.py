@@ -61,7 +61,9 @@ def speed(sequence, options):
 def ids(sequence, options):
     with tempfile.TemporaryDirectory() as folder:
         trackers = ["auto", "botsort", "deepsort"]
-        board = mottrack.compare(sequence.path, trackers=trackers, embedders=options.embedder, controls=False, out=folder)
+        board = mottrack.compare(
+            sequence.path, trackers=trackers, embedders=options.embedder, controls=False, out=folder
+        )
         wanted = [read_tracks(Path(folder, row.tracks), sequence) for row in board]
     pipelines, wrong = [mottrack.create_pipeline(row) for row in board], np.zeros(len(wanted), int)
     for frame, given in enumerate(frames_of(sequence)):

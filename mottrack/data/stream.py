@@ -162,15 +162,15 @@ class _Connection:
 
         self._is_pipe = address == STANDARD_INPUT
         self.started = self.last_arrival = time.monotonic()
+        self._container: Any = None
         try:
-            self._container: Any = av.open(
+            self._container = av.open(
                 "pipe:0" if self._is_pipe else address,
                 container_options=_options(address),
                 timeout=None if self._is_pipe else (_OPEN_SECONDS, _SILENT_SECONDS),
             )
         except av.FFmpegError as error:  # its text holds the whole address
             failure = "it does not answer" if isinstance(error, av.error.ExitError) else error.strerror
-            self._container = None
         if self._container is None:  # outside the handler, so that no traceback leads to that error
             raise InputError(f"{name} cannot be opened: {failure}.")
         self._stream = best_stream(self._container, name)
