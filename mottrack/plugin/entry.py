@@ -46,10 +46,8 @@ class Weights:
         trained_on: Shown in reports.
         footage: What they learned from, so that a row scored on it is marked: each sequence's `Pictures.digest`,
             its `label_fingerprints`, or both.
-        sequences: The same by name, as patterns such as ``"MOT17-02*"``, for weights trained without pictures.
     """
 
     files: tuple[Path, ...]
     trained_on: str = ""
     footage: tuple[str, ...] = ()
-    sequences: tuple[str, ...] = ()
