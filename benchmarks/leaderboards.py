@@ -11,8 +11,8 @@ import mottrack
 HERE = Path(__file__).parent
 INTRODUCTION = """# Leaderboards
 
-Written by `python benchmarks/leaderboards.py`. Every tracker has its defaults. `auto` was trained on these sets:
-[auto.md](../../docs/auto.md#scores) has its scores with each set held out.
+Written by `python benchmarks/leaderboards.py`. Every tracker has its defaults. `auto` learned from none of these
+sets, but they [guided its design](../../docs/auto.md#scores).
 """
 
 

@@ -8,7 +8,13 @@ from mottrack.cli.options import device_option, fps_option, plugin_option, seque
 
 @click.command("inspect")
 @click.argument("data")
-@click.option("--embedder", "embedders", multiple=True, metavar="SPEC", help="Repeatable.  [default: odesa, histogram]")
+@click.option(
+    "--embedder",
+    "embedders",
+    multiple=True,
+    metavar="SPEC",
+    help="Repeatable.  [default: odesa:weights=plus, odesa, histogram]",
+)
 @click.option(
     "--detections",
     type=click.Path(path_type=Path),

@@ -28,7 +28,7 @@ from mottrack.progress import progress_bars
 from mottrack.report.inspection import Inspection
 from mottrack.scoring.overlaps import intersections
 
-EMBEDDERS = ("odesa", "histogram")
+EMBEDDERS = ("odesa:weights=plus", "odesa", "histogram")
 GAPS_SECONDS = (0.1, 0.25, 0.5, 1.0, 2.0, 4.0)
 _LIMITS = {
     "gap": Limits(1e-6, 10**6), "min_visibility": Limits(0, 0.999), "max_boxes": Limits(2), "samples": Limits(0),

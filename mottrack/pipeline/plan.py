@@ -37,12 +37,12 @@ from mottrack.records import CONTROL_PREFIX, Component, Condition, Method, Row
 from mottrack.scoring.alignment import require_aligned
 from mottrack.scoring.metrics import trackeval_metrics
 
-# With pictures, a tracker that leans on appearance shows how embedders differ, beside two that need none.
+# With pictures, embedders are compared under a tracker that has only appearance to go by, and under the best one.
 DEFAULT_TRACKERS = {
     "pictures": ("odesa", "bytetrack", "auto"),
     "boxes": ("auto", "bytetrack", "ocsort", "sort"),
 }
-DEFAULT_EMBEDDERS = ("odesa", "hardnet:weights=bundled", "sosnet:weights=bundled", "histogram")
+DEFAULT_EMBEDDERS = ("odesa:weights=plus", "odesa", "hardnet:weights=bundled", "sosnet:weights=bundled", "histogram")
 MAX_ROWS = 10_000
 
 
@@ -230,14 +230,21 @@ def _expand(plan: Plan, methods: list[Method]) -> Iterator[tuple[Method, Conditi
                     undamaged.add(cell)
                     yield cell
                 continue
-            # The default embedders go only to a method that cannot do without, so a box-only run loads no network.
-            specs = tuple(experiment.embedders) or (DEFAULT_EMBEDDERS if "embeddings" in needs.required else ())
+            specs = _embedders(plan, needs)
             if specs and experiment.controls:
                 specs = (*specs, *(CONTROL_PREFIX + name for name in controls))
             if CONTROL_PREFIX + "identity" in specs and "identity" not in controls:
                 raise InputError("The control of true identities needs ground truth for every frame.")
             for embedder in dict.fromkeys(specs if specs and "embeddings" in needs.used else [None]):
                 yield replace(method, embedder=embedder), condition
+
+
+def _embedders(plan: Plan, needs: Needs) -> tuple[str | None, ...]:
+    """A tracker that the user names gets the default ones only if it must, so that a box-only run loads no network."""
+    if plan.experiment.embedders or "embeddings" in needs.required:
+        return tuple(plan.experiment.embedders) or DEFAULT_EMBEDDERS
+    is_default_grid = not plan.experiment.trackers and all(sequence.pictures for sequence in plan.sequences)
+    return (None, *DEFAULT_EMBEDDERS) if is_default_grid else ()
 
 
 def _has_identities(sequence: Sequence) -> bool:

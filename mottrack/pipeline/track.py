@@ -34,7 +34,7 @@ from mottrack.records import Method, Row
 log = logging.getLogger(__name__)
 
 DEFAULT_TRACKER = "auto"
-DEFAULT_EMBEDDER = "odesa"  # for trackers that cannot do without one
+DEFAULT_EMBEDDER = "odesa:weights=plus"  # for trackers that cannot do without one
 
 
 @dataclass(frozen=True)

@@ -284,3 +284,10 @@ def test_real_detections_and_pictures(shared, tmp_path):
     )
     scores = {row["id"]: row["HOTA"] for row in board}
     assert min(scores["bytetrack"], scores["odesa+histogram"]) > max(40, scores["odesa@control=random"])
+
+
+def test_by_default_every_embedder_runs_under_auto_and_odesa_and_auto_also_runs_without():
+    rows = [row for row in headline(compare("demo:sequences=1,frames=8")).values() if not row.control]
+    embedders = {tracker: {row.embedder for row in rows if row.tracker == tracker} for tracker in ("auto", "odesa")}
+    assert "odesa:weights=plus" in embedders["odesa"] and embedders["auto"] == {None, *embedders["odesa"]}
+    assert [row.embedder for row in headline(compare(trackers="auto")).values()] == [None]
