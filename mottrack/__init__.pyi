@@ -6,9 +6,9 @@ from .pipeline.compare import make_tracks as make_tracks
 from .pipeline.compare import tune as tune
 from .pipeline.inspect import inspect as inspect
 from .pipeline.merge import merge_runs as merge_runs
+from .pipeline.run import Pipeline as Pipeline
 from .pipeline.score import score as score
 from .pipeline.side_by_side import side_by_side as side_by_side
-from .pipeline.run import Pipeline as Pipeline
 from .pipeline.supervision import from_supervision as from_supervision
 from .pipeline.supervision import to_supervision as to_supervision
 from .pipeline.track import create_pipeline as create_pipeline
