@@ -1,10 +1,11 @@
 """`auto`: a tracker and a post-processor that learned from simulated scenes, and their trainer. See docs/auto.md."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from mottrack import Entry, hookimpl
 
-_LEARNED = {"trained_on": "simulated scenes", "weights": f"{__name__}.weights_file:describe_weights"}
+_LEARNED: dict[str, Any] = {"trained_on": "simulated scenes", "weights": f"{__name__}.weights_file:describe_weights"}
 
 
 @hookimpl

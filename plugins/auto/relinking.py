@@ -218,7 +218,7 @@ def _nearest(one: Array, others: Array, direction: int, usual: float) -> Array:
             cost = (1 + distance / spread) * gap**0.5 * max(other[5] / unit, unit / other[5])
             if cost < costs[worst] and distance < 25 * spread:
                 costs[worst], best[row, worst] = cost, order[at]
-                worst = costs.argmax()
+                worst = int(costs.argmax())
     return best
 
 
@@ -324,7 +324,7 @@ class Joins:
         if embeddings is None:
             return nothing
         ends, starts = (self._looks(side, embeddings) for side in (self.ends, self.starts))
-        valid = ends.any(1)[self.before] & starts.any(1)[self.after]
+        valid = (abs(ends).sum(1)[self.before] > 0) & (abs(starts).sum(1)[self.after] > 0)
         distance = np.sqrt(np.maximum(1 - np.einsum("pe,pe->p", ends[self.before], starts[self.after]), 0))
         full = valid & (self.ends.weights[:, 5])[self.before] & (self.starts.weights[:, 5])[self.after]
         same = trails.tracks[self.ends.rows][self.before] == trails.tracks[self.starts.rows][self.after]

@@ -1,6 +1,7 @@
 """What `auto` learns of a video as it goes: its clock, how its camera moves, and how each class of object behaves."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ _CAMERA_RATE = 0.05
 _SCORE_BINS = 8
 
 # Running means over one class's tracks, with the values that they start from.
-_KIND = {
+_KIND: dict[str, Any] = {
     "error": np.full(4, 0.1),  # of the prediction, on each axis
     "step": 0.1,  # from one detection to the next
     "log_step": -2.3,

@@ -80,14 +80,12 @@ def record(clip: Clip, tracker: RecipeTracker, dropped: Array) -> dict[str, Ques
     tracker.reset()
     detections, scene, parts, is_timed = clip.detections, tracker.scene, [], dropped.any()
     for frame in range(detections.length):
-        rows = detections.rows(frame)
+        at = detections.rows(frame)
         scene["logged"] = 0
-        embeddings = None if clip.embeddings is None else clip.embeddings[rows]
+        embeddings = None if clip.embeddings is None else clip.embeddings[at]
         if not dropped[frame]:
             time = frame / scene["fps"] if is_timed else None
-            tracker.update(
-                detections.boxes[rows], detections.scores[rows], detections.labels[rows], embeddings, time=time
-            )
+            tracker.update(detections.boxes[at], detections.scores[at], detections.labels[at], embeddings, time=time)
         parts.append(scene["log"][: scene["logged"]].view(np.uint8).copy())
     log = np.concatenate(parts).view(scene["log"].dtype)
     frames = np.repeat(np.arange(len(parts)), [len(part) // log.itemsize for part in parts])

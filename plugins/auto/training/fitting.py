@@ -1,6 +1,7 @@
 """Fits a perceptron to examples, and says what each of `auto`'s is to get right."""
 
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 import torch
@@ -80,7 +81,7 @@ def fit(layers: Layers, examples: Examples, loss: Loss, steps: int, rate: float)
 
     weights = [torch.tensor(matrix[:-1], dtype=torch.float32, requires_grad=True) for matrix in (first, *layers[1:])]
     biases = [torch.tensor(matrix[-1], dtype=torch.float32, requires_grad=True) for matrix in (first, *layers[1:])]
-    groups = [{"params": weights}, {"params": biases, "weight_decay": 0.0}]
+    groups: list[dict[str, Any]] = [{"params": weights}, {"params": biases, "weight_decay": 0.0}]
     optimizer, recent = torch.optim.AdamW(groups, betas=(0.9, 0.98), weight_decay=0.02, fused=True), 0.0
     for step in range(steps):
         for group in optimizer.param_groups:

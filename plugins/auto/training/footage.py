@@ -51,7 +51,7 @@ def _detections_of(sequence: Sequence, files: Path | None) -> BoxTable:
     detections = sequence.view(read_detections(files, sequence))[0] if files else sequence.public()
     if detections is None:
         raise InputError(f"{sequence.name} comes with no detections. Give your detector's files with --detections.")
-    return detections.select((detections.boxes[:, 2:] > detections.boxes[:, :2]).all(1))
+    return detections.select((detections.boxes[:, 2:] - detections.boxes[:, :2]).min(1) > 0)
 
 
 def _labelled_part(sequence: Sequence, detections: BoxTable) -> Clip | None:

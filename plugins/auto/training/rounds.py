@@ -3,13 +3,12 @@
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from mottrack import create_tracker
-from mottrack.api import RecipeTracker
 from mottrack_plugins.auto import post
 from mottrack_plugins.auto.model import motion
 from mottrack_plugins.auto.model.networks import MAX_BASES
@@ -30,10 +29,12 @@ _BLUR = 0.3  # of an input's deviation
 
 
 class Round(NamedTuple):
-    """Attributes:
-    rate: The first learning rate.
-    memory: How many rounds' examples are fitted, this one's included.
-    longest_gap: Untrained networks never give up on a track, so at first something else must.
+    """New clips are tracked, and then each network is fitted for so many steps.
+
+    Attributes:
+        rate: The first learning rate.
+        memory: How many rounds' examples are fitted, this one's included.
+        longest_gap: Untrained networks never give up on a track, so at first something else must.
     """
 
     clips: int
@@ -95,7 +96,7 @@ def post_examples(
     own = recorder(layers, LONGEST_GAP)
     for clip in clips:
         other = chance.one_of((None, "bytetrack", "ocsort"), (8, 1, 1))
-        tracker: RecipeTracker = create_tracker(other, fps=clip.fps) if other else own
+        tracker: Any = create_tracker(other, fps=clip.fps) if other else own
         tracker.reset()
         tracks = tracker.track(clip.detections, clip.embeddings)
         if not (tracks.extra["rows"] >= 0).any():
@@ -131,7 +132,8 @@ def train_in_rounds(
     pools: list[dict[str, list[Examples]]] = []
     for plan in rounds:
         torch.manual_seed(chance.integers(2**32))
-        pools = [*pools, defaultdict(list)][-plan.memory :]
+        pools.append(defaultdict(list))
+        del pools[: -plan.memory]
         for found in collect(layers, map(clip_at, chance.integers(2**62, size=plan.clips).tolist()), plan, chance):
             for name, examples in found.items():
                 pools[-1][name].append(examples)
