@@ -30,7 +30,7 @@ FROM_NOTHING = (
     [Round(40, 500, 0.008, 1), Round(150, 1500, 0.006, 1), Round(330, 6000, 0.004, 2)],
 )
 FROM_BUNDLED = (
-    [Round(60, 600, 0.003, 1), Round(60, 800, 0.002, 2), Round(70, 1200, 0.002, 3), Round(80, 1500, 0.001, 3)],
+    [Round(50, 400, 0.0015, 1), Round(50, 500, 0.0015, 2), Round(50, 800, 0.001, 3)],
     [Round(50, 400, 0.001, 1)],
 )
 _OWN_SHARE = 0.6  # of the clips; simulated ones keep the networks from forgetting all else
