@@ -23,7 +23,7 @@ from mottrack.plugin.sources import installation_digest, outside_digest
 from mottrack.plugin.spec import parse_spec
 from mottrack.plugin.trackers import resolve_cost
 from mottrack.progress import advance
-from mottrack.scoring.agreement import estimate_of
+from mottrack.scoring.agreement import RESOLUTION, estimate_of
 from mottrack.scoring.counts import WIDTH, Counts
 from mottrack.scoring.matcher import Scorer
 
@@ -71,7 +71,7 @@ def _counter(job: Job, frames: range) -> Callable[[BoxTable], Any]:
 
 
 def run_search(search: Search) -> Options:
-    """The best options found. The first trial is the defaults, and wins ties."""
+    """The best options found. The first trial is the defaults, and wins ties, which are wide for an estimate."""
     job = search.parts[0][0]
     tracker, objective = job.loader.choose("tracker", job.method.tracker), Objective(search.parts)
     first: dict[str, Any] = {"options": {}, "HOTA": objective({})}
@@ -90,7 +90,8 @@ def run_search(search: Search) -> Options:
                 cache.store("tuning", key, {"trials": history})
                 saved = time.monotonic()
     # A longer search may be in the cache, but no row gets more than its budget.
-    return max(history[: search.trials], key=lambda trial: trial["HOTA"] or 0)["options"]
+    best = max(history[: search.trials], key=lambda trial: trial["HOTA"] or 0)
+    return {} if objective.is_estimate and best["HOTA"] < first["HOTA"] + RESOLUTION else best["options"]
 
 
 def proposer(tracker: Choice, seed: int) -> Callable[[list[dict[str, Any]]], Options]:

@@ -14,6 +14,7 @@ from mottrack.data.boxes import BoxTable
 from mottrack.data.sequence import Sequence
 from mottrack.data.writing import mot_lines
 from mottrack.digests import digest
+from mottrack.pipeline import search
 from mottrack.pipeline.estimate import make_references, measure_agreement, row_figures, sure_tracklets, track_offline
 from mottrack.pipeline.extract import Inputs
 from mottrack.pipeline.stretches import find_stretches
@@ -136,6 +137,12 @@ def test_tuning_without_labels_finds_the_detector_s_scale(count):
     (row,) = mottrack.tune([replace(one, truth_source=None) for one in scenes], {"ours": pinned}, 10, jobs=0)
     assert row.HOTA is None and row.estimate > row.tuned["untuned_estimate"] + 50
     assert compare(scenes, [row.tuned["spec"]])[0].HOTA > 70
+
+
+def test_tuning_keeps_the_defaults_for_a_gain_too_small_to_believe(monkeypatch):
+    monkeypatch.setattr(search.Objective, "__call__", lambda _, options: 50.9 if options else 50.0)
+    (row,) = mottrack.tune([unlabelled()], "bytetrack", 2, jobs=0)
+    assert row.tuned["spec"] == "bytetrack"
 
 
 def test_sure_tracklets_hold_one_object_each():
