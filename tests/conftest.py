@@ -1,3 +1,4 @@
+import logging
 import os
 from pathlib import Path
 
@@ -16,3 +17,10 @@ def shared():
 @pytest.fixture(autouse=True)
 def private_cache(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("MOTTRACK_CACHE", str(tmp_path_factory.mktemp("cache")))
+
+
+@pytest.fixture(autouse=True)
+def private_log_handlers(monkeypatch):
+    """A command sets up printing for its whole process, which here runs other tests too."""
+    for name in ("mottrack", "mottrack_plugins"):
+        monkeypatch.setattr(logging.getLogger(name), "handlers", [])

@@ -73,7 +73,8 @@ def from_stills(annotations: Path, folder: Path) -> Source:
         check_images(parsed, frozenset(image_ids))
         parsed = on_frames(parsed.select(~parsed.regions), image_ids)
         parsed.check_boxes()
-        classes, labels = np.unique(list(map(categories.__getitem__, np.ravel(parsed.classes))), return_inverse=True)
+        class_names = np.array([categories[key] for key in np.asarray(parsed.classes)])
+        classes, labels = np.unique(class_names, return_inverse=True)
     truth = BoxTable.from_rows(len(names), parsed.frames - 1, parsed.boxes, labels=labels, ids=np.arange(len(parsed)))
     if not len(truth):
         raise InputError(f"{annotations} holds no boxes.")

@@ -81,8 +81,8 @@ def draw_collages(atlas: Atlas, count: int, size: int) -> Tensor:
 def _draw_figures(chances: Chances, walks: Tensor) -> Tensor:
     random = np.random.default_rng(int(torch.randint(2**62, ())))
     drawn = []
-    for figure, walker in enumerate(walks.chunk(2)[0].tolist()):
-        if figure % MEMBERS == 0:
+    for index, walker in enumerate(walks.chunk(2)[0].tolist()):
+        if index % MEMBERS == 0:
             kind = figures.draw_walker(random) if walker else figures.draw_crawler(random)
             uniform = figures.add_marks(kind, random) if random.random() < 0.4 else None
         drawn.append(uniform or figures.add_marks(kind, random))

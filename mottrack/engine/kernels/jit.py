@@ -267,7 +267,7 @@ class _Announce(event.Listener):
 
     def on_start(self, event: event.Event) -> None:
         if not _Announce.done:
-            log.info("Compiling the tracker. This happens once, and takes about 20 seconds.")
+            log.info("Compiling the tracker. This happens once, and takes up to a minute.")
         _Announce.done = True
 
     def on_end(self, event: event.Event) -> None:

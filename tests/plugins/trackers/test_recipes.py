@@ -151,8 +151,9 @@ def test_a_box_is_trusted_by_its_score(spec):
 
 def test_every_search_range_holds_its_default_and_gives_a_tracker():
     for component in mottrack.load_registry().components("tracker"):
-        ranged = [option for option in component.options.values() if option.range]
-        for option in ranged if str(component.entry.target).startswith("mottrack_plugins.trackers.") else ():
+        if not str(component.entry.target).startswith(("mottrack_plugins.trackers.", "mottrack_plugins.auto.")):
+            continue
+        for option in (option for option in component.options.values() if option.range):
             low, high = option.range.low, option.range.high
             assert option.default is None or low <= option.default <= high, (component, option.name)
             for value in (low, high):
