@@ -15,10 +15,10 @@ from torch import Tensor, nn
 
 from mottrack.api import InputError, digest, resolve_device
 from mottrack_plugins.odesa.collage import draw_collages
-from mottrack_plugins.odesa.loop import describe_pairs, train
+from mottrack_plugins.odesa.loop import begun_settings, describe_pairs, train
 from mottrack_plugins.odesa.losses import TripletLoss, contrastive_loss, guard_collapse, halves_loss
-from mottrack_plugins.odesa.model_file import PLUS, Architecture, Description, save_model
-from mottrack_plugins.odesa.networks import PartFinder, PlusNet, build_network
+from mottrack_plugins.odesa.model_file import PARTS, PLUS, Architecture, Description, save_model
+from mottrack_plugins.odesa.networks import PartFinder, PartsNet, PlusNet, build_network
 from mottrack_plugins.odesa.patches import KeypointPatches, create_keypoint_detector, lower_resolution
 from mottrack_plugins.odesa.sampling import Atlas, add_noise
 from mottrack_plugins.odesa.scenes import Scene
@@ -107,19 +107,24 @@ def fit_descriptor(
 def fit_plus(run: Run, scenes: list[Scene]) -> None:
     atlas = Atlas([scene.pictures[0] for scene in scenes], "cpu")
     torch.manual_seed(run.seed)
-    network = _for_training(PlusNet(PLUS), run.device)
+    architecture = PARTS if begun_settings(run.checkpoint).get("network") == PARTS.network else PLUS
+    network = _for_training(PartsNet(PARTS) if architecture == PARTS else PlusNet(PLUS), run.device)
 
     def next_loss() -> Tensor:
         pairs = draw_collages(atlas, run.batch, PLUS.size).to(run.device)
         return halves_loss(network.LEARNED, *describe_pairs(network, pairs))
 
     optimizer = torch.optim.AdamW(network.parameters(), run.learning_rate, weight_decay=0.05)
-    description = _describe(PLUS, scenes, "synthetic objects textured from")
+    description = _describe(architecture, scenes, "synthetic objects textured from")
     _fit(run, run.steps, network, next_loss, optimizer, description, lambda: network.soften_parts(PART_SHARPNESS))
 
 
 def fit_tracklets(run: Run, network: nn.Module, start: Description, tracklets: Tracklets) -> None:
-    pairs = TrackletPairs(tracklets, run.device)
+    pairs, begun = TrackletPairs(tracklets, run.device), begun_settings(run.checkpoint)
+    # A checkpoint of 0.1.0 has no "labels". Its digests rest on that release's `plus` and `auto`, so none can match.
+    from_first_release = "start" in begun and "labels" not in begun and not tracklets.labelled
+    if from_first_release and begun["network"] == PARTS.network and start.architecture == PLUS:
+        network, start = PartsNet(PARTS), Description(PARTS, "as `plus` of mottrack 0.1.0")
     network = _for_training(network, run.device)
     loss: Callable[..., Tensor] = contrastive_loss
     if isinstance(network, PartFinder):
@@ -132,11 +137,15 @@ def fit_tracklets(run: Run, network: nn.Module, start: Description, tracklets: T
 
     labels = "with labels" if tracklets.labelled else "without labels"
     weights = digest(*(tensor.cpu().numpy() for tensor in network.state_dict().values()))
+    training = {"start": weights, "data": digest(tracklets.crops, tracklets.ids), "labels": tracklets.labelled}
+    if from_first_release:
+        log.warning("%s is from mottrack 0.1.0. It is taken to have begun on this footage.", run.checkpoint)
+        training = {name: begun[name] for name in ("start", "data")}
     description = Description(
         start.architecture,
         f"{start.trained_on}; adapted, {labels}, on {tracklets.description}",
         tuple(dict.fromkeys(start.footage + tracklets.marks)),
-        {"start": weights, "data": digest(tracklets.crops, tracklets.ids), "labels": tracklets.labelled},
+        training,
     )
     optimizer = torch.optim.AdamW(network.parameters(), run.learning_rate, weight_decay=0.05)
     _fit(run, run.steps, network, next_loss, optimizer, description)

@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 CHECKPOINT_FORMAT = 1
 CHECKPOINT_SECONDS = 30.0
 _REPORT_STEPS = 10  # reading the loss makes the CPU wait for the GPU
+_ADVICE = "Delete it to start afresh, or choose another --out."
 
 
 def train(
@@ -71,17 +72,26 @@ def train(
                 saved_at = time.monotonic()
 
 
-def _resume(checkpoint: Path, network: nn.Module, optimizer: torch.optim.Optimizer, settings: dict[str, Any]) -> int:
-    advice = "Delete it to start afresh, or choose another --out."
+def begun_settings(checkpoint: Path) -> dict[str, Any]:
+    """The settings of the run that `checkpoint` would resume, or none if it does not exist."""
+    return _read(checkpoint)["settings"] if checkpoint.exists() else {}
+
+
+def _read(checkpoint: Path) -> dict[str, Any]:
     try:
         state = torch.load(checkpoint, map_location="cpu", weights_only=True)
-        version, before = state["format"], state["settings"]
+        version, _ = state["format"], state["settings"]
     except (UnpicklingError, RuntimeError, EOFError, OSError, LookupError, TypeError):
-        raise InputError(f"The checkpoint {checkpoint} cannot be read. {advice}") from None
+        raise InputError(f"The checkpoint {checkpoint} cannot be read. {_ADVICE}") from None
     if version != CHECKPOINT_FORMAT:
-        raise InputError(f"The checkpoint {checkpoint} has format {version}, not {CHECKPOINT_FORMAT}. {advice}")
-    if changed := [name for name in settings if before.get(name) != settings[name]]:
-        raise InputError(f"The checkpoint {checkpoint} is from a run that differs in {', '.join(changed)}. {advice}")
+        raise InputError(f"The checkpoint {checkpoint} has format {version}, not {CHECKPOINT_FORMAT}. {_ADVICE}")
+    return state
+
+
+def _resume(checkpoint: Path, network: nn.Module, optimizer: torch.optim.Optimizer, settings: dict[str, Any]) -> int:
+    state = _read(checkpoint)
+    if changed := [name for name in settings if state["settings"].get(name) != settings[name]]:
+        raise InputError(f"The checkpoint {checkpoint} is from a run that differs in {', '.join(changed)}. {_ADVICE}")
     network.load_state_dict(state["network"])
     optimizer.load_state_dict(state["optimizer"])
     log.info("Resuming from step %d of %s", state["step"], checkpoint)

@@ -42,8 +42,9 @@ class Architecture:
 
 
 PLUS = Architecture("plus", "wheel", size=32, outputs=640)
+PARTS = replace(PLUS, network="parts")  # what `plus` is in the files of release 0.1.0
 _PAPER_OPTIONS = product(("gray", "rgb", "hsv"), (32, 64), (128, 512), ("patch", "channel", "none"))
-ARCHITECTURES = (PLUS, replace(PLUS, network="parts"), *(Architecture("l2net", *options) for options in _PAPER_OPTIONS))
+ARCHITECTURES = (PLUS, PARTS, *(Architecture("l2net", *options) for options in _PAPER_OPTIONS))
 
 
 @dataclass(frozen=True)

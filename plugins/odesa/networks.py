@@ -181,6 +181,7 @@ class PartsNet(PartFinder):
 
     def __init__(self, architecture: Architecture) -> None:
         super().__init__((48, 96, 128), _stripes(4, 10, 4))
+        self.part_positions = nn.Parameter(self.part_positions)  # first, as in the stored state of optimisers
         self.log_bin_weights = nn.Parameter(torch.zeros(4 * 5**3))
         self.register_buffer("colour_share", torch.tensor(0.6))
         self.head = _dense_head(4 * (5**3 + 48 + 128), self.LEARNED, architecture.dropout)

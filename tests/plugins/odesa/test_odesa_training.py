@@ -1,4 +1,5 @@
 import json
+from dataclasses import asdict
 
 import numpy as np
 import pytest
@@ -13,8 +14,8 @@ from mottrack.errors import InputError, MottrackError
 from mottrack.plugin.datasets import open_data
 from mottrack.plugin.registry import load_registry
 from mottrack_plugins.odesa import fitting, loop, trainers
-from mottrack_plugins.odesa.model_file import read_description
-from mottrack_plugins.odesa.networks import load_model
+from mottrack_plugins.odesa.model_file import PARTS, read_description
+from mottrack_plugins.odesa.networks import PartsNet, load_model
 from mottrack_plugins.odesa.tracklets import TrackletPairs, Tracklets, collect_tracklets, confident_tracklets
 
 TINY = {"steps": 4, "batch": 4, "device": "cpu"}
@@ -179,6 +180,25 @@ def test_adaptation_reads_no_labels_and_is_marked_on_its_footage(tmp_path, pictu
     assert result.exit_code == 0, result.output
     rows = json.loads((tmp_path / "run/leaderboard.json").read_text())["rows"]
     assert [row["embedder"] for row in rows if row["adapted"]] == [f"odesa:weights={out}"]
+
+
+@pytest.mark.parametrize("adapting", [False, True])
+def test_a_run_that_the_first_release_began_resumes_with_its_network(tmp_path, picture, photographs, adapting):
+    if adapting:
+        options = {"adapt": str(write_footage(tmp_path / "yard", picture, objects=3))}
+        training = {"start": "its plus", "data": "its tracklets", "learning_rate": 2e-3}
+    else:
+        options = {"data": photographs, "model": "plus"}
+        training = read_description(trainers.odesa(out=tmp_path / "today", **options, **TINY)).training
+    network = PartsNet(PARTS)
+    assert [tuple(each.shape) for each in network.parameters()][:3] == [(4, 16, 16), (500,), (24, 3, 4, 4)]
+    torch.nn.init.constant_(network.log_bin_weights, 0.0625)
+    state = {"network": network.state_dict(), "optimizer": torch.optim.AdamW(network.parameters()).state_dict()}
+    settings = asdict(PARTS) | training | {"steps": 4, "batch": 4, "seed": 0}
+    torch.save({"format": 1, "settings": settings, "step": 3, **state}, tmp_path / "model.checkpoint")
+    out = trainers.odesa(out=tmp_path / "model", **options, **TINY)
+    assert read_description(out).architecture == PARTS
+    assert 0 < (load_model(out).log_bin_weights - 0.0625).abs().max() < 0.01
 
 
 def test_adaptation_learns_from_visible_labels_when_asked(tmp_path, picture):
