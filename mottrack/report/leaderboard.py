@@ -14,7 +14,8 @@ from mottrack.extras import require
 from mottrack.records import Condition, Row
 from mottrack.report import text_formats
 from mottrack.report.events import Card
-from mottrack.report.findings import find, notes, worded
+from mottrack.report.facts import worded
+from mottrack.report.findings import find, notes
 from mottrack.report.paper import Layout, Paper, caption
 from mottrack.report.rows import Names
 from mottrack.report.sections import Contents, Section

@@ -16,7 +16,8 @@ from mottrack.records import Row
 from mottrack.report import tables
 from mottrack.report.charts import Charts, HeatMap, Plot, Range
 from mottrack.report.events import Card, Events, timeline
-from mottrack.report.findings import Findings, find, notes, worded
+from mottrack.report.facts import worded
+from mottrack.report.findings import Findings, find, notes
 from mottrack.report.paper import ON_SCREEN, Paper
 from mottrack.report.rows import marks, printable
 from mottrack.report.sections import MOST_CLASSES, Contents, Section

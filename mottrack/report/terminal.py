@@ -10,7 +10,8 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from mottrack.records import Row
-from mottrack.report.findings import Findings, find, notes, worded
+from mottrack.report.facts import worded
+from mottrack.report.findings import Findings, find, notes
 from mottrack.report.paper import ON_SCREEN, Paper
 from mottrack.report.sections import Contents
 from mottrack.report.tables import Column, Item, Table, class_columns, leaderboard_table, leaderboard_tables, terms_in

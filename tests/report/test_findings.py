@@ -3,19 +3,19 @@ from types import SimpleNamespace
 
 import pytest
 
-from mottrack.report import findings as facts
+from mottrack.report import facts, findings
 from mottrack.report.charts import Charts
 from mottrack.report.sections import Contents
 
 
 def found(board):
     contents = Contents(board.rows, board.run)
-    return facts.find(contents.sections[0], contents)
+    return findings.find(contents.sections[0], contents)
 
 
 def said(board, kind):
     """The sentences of one kind of fact."""
-    every = [*found(board).summary, *found(board).details, *facts.caveats(Contents(board.rows, board.run))]
+    every = [*found(board).summary, *found(board).details, *findings.caveats(Contents(board.rows, board.run))]
     return facts.worded([fact for fact in every if isinstance(fact, kind)], board.names)
 
 
