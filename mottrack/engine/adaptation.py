@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from mottrack.engine.extension import Extension
+from mottrack.engine.extension import Extension, class_row
 from mottrack.engine.kernels.appearance import draw
 from mottrack.engine.kernels.layout import FACTORS, Array, Record
 from mottrack.engine.kernels.motion import measure, place_box
@@ -196,22 +196,11 @@ def learn_noise(tracks: Array, detections: Array, scene: Record) -> None:
             learned.samples += 1
 
 
-def _class_row(scene: Record, group: int) -> int:
-    """The row of `scene.classes` for a group of classes. Groups beyond the table share its last row."""
-    for row in range(scene.class_count):
-        if scene.classes[row].group == group:
-            return row
-    if scene.class_count < _MAX_CLASSES:
-        scene.classes[scene.class_count].group = group
-        scene.class_count += 1
-    return scene.class_count - 1
-
-
 def share_noise(tracks: Array, detections: Array, scene: Record) -> None:
     """Give every track what its class has learned, for the next frame."""
     for track in tracks:
         if track.age == 0:
-            track.class_row = _class_row(scene, track.group)
+            track.class_row = class_row(scene, track.group)
         learned = scene.classes[track.class_row]
         track.class_fit = learned.fit
         for index in range(4):

@@ -156,3 +156,17 @@ def _blank(core: np.dtype[Any], added: list[tuple[str, Any]]) -> Array:
 @lru_cache
 def _extended(core: np.dtype[Any], added: tuple[tuple[str, np.dtype[Any]], ...]) -> np.dtype[Any]:
     return np.dtype([*((name, core[name]) for name in core.names or ()), *added], align=True)
+
+
+def class_row(scene: Record, group: int) -> int:
+    """The row for a group of classes in `scene.classes`, a table with a `group` field that fills to `class_count`.
+
+    A new group takes the next row. Groups beyond the table share its last one.
+    """
+    for row in range(scene.class_count):
+        if scene.classes[row].group == group:
+            return row
+    if scene.class_count < len(scene.classes):
+        scene.classes[scene.class_count].group = group
+        scene.class_count += 1
+    return scene.class_count - 1

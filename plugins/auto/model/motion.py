@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from mottrack.engine import class_row
 from mottrack_plugins.auto.model import video
 from mottrack_plugins.auto.model.networks import CORRECT, MAX_BASES, PREDICT, Record, add, answer, begin, mix, squash
 from mottrack_plugins.auto.model.video import ESTABLISHED
@@ -84,7 +85,7 @@ def start(track: Record, detection: Record, scene: Record) -> None:
         track.doubt[axis] = -3.0
     track.unit, track.seen = math.exp((values[2] + values[3]) / 2), 1
     track.first_probability = detection.probability
-    track.row_of_class = video.find_class(detection.group, scene)
+    track.row_of_class = class_row(scene, detection.group)
     kind = scene.classes[track.row_of_class]
     kind.unit = kind.unit or track.unit
     set_box(track, *values)

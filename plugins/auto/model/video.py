@@ -85,16 +85,6 @@ def keep_time(detections: Record, scene: Record) -> None:
     scene.looks += 1
 
 
-def find_class(group: int, scene: Record) -> int:
-    for index in range(scene.class_count):
-        if scene.classes[index].group == group:
-            return index
-    if scene.class_count < MAX_KINDS:
-        scene.classes[scene.class_count].group = group
-        scene.class_count += 1
-    return scene.class_count - 1
-
-
 def rate_for(samples: float) -> float:
     """The weight of a new sample in a running mean whose first value counts as one."""
     return 1.0 / min(samples + 1.0, _MEMORY)
