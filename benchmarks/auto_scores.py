@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
-from sets import SETS, Set, load
+from sets import DOMAINS, SETS, Set, load
 
 import mottrack
 from mottrack.engine.sequence import track_sequence
@@ -23,20 +23,9 @@ from mottrack.scoring.matcher import Scorer
 from mottrack_plugins.auto import post
 
 NINE = [*list(SETS)[:-1], "KITTI car, RRC", "KITTI pedestrian, RRC"]
-DOMAINS = (
-    "3D-ZeF",
-    "Ants",
-    "BEE24",
-    "GMOT-40",
-    "SoccerNet",
-    "SportsMOT",
-    "UAVDT",
-    "Zebrafish-machine",
-    "ZebrafishLarvae",
-)
 PUBLISHED = ("sort", "bytetrack", "ocsort", "botsort", "hybridsort", "boosttrack", "cbiou", "tracktrack")
 WITH_PICTURES = {
-    **{name: Set(name, f"domains/{name}") for name in ("SoccerNet", "ZebrafishLarvae", "Zebrafish-machine")},
+    **{name: DOMAINS[name] for name in ("SoccerNet", "ZebrafishLarvae", "Zebrafish-machine")},
     "MOT15, FRCNN": SETS["MOT15, FRCNN"],
     "MOT17-11, FRCNN": Set("MOT17", "MOT17/train", None, "MOT17-11-FRCNN"),
 }
@@ -46,7 +35,7 @@ RESERVED = (
     "front-07", "BEE2413", "boat-3", "v_9MHDmAMxO5I", "v_i2_L4", "M0701", "M1301",
 )  # fmt: skip
 BENCHMARKS = [(chosen, 1) for chosen in SETS.values()]
-OTHERS = [(Set(name, f"domains/{name}"), stride) for name in DOMAINS for stride in (1, 5)]
+OTHERS = [(chosen, stride) for chosen in DOMAINS.values() for stride in (1, 5)]
 OTHER_NAMES = [f"{chosen.family}, stride {stride}" for chosen, stride in OTHERS]
 
 

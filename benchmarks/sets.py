@@ -1,4 +1,4 @@
-"""The nine sets of labelled data and detections on which trackers are compared."""
+"""The sets of labelled data and detections on which trackers are compared."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -12,7 +12,7 @@ from mottrack.plugin.datasets import open_data
 
 @dataclass(frozen=True)
 class Set:
-    """Sets of one `family` share footage, so they are left out of training together."""
+    """Sets of one `family` share footage."""
 
     family: str
     data: str
@@ -31,6 +31,12 @@ SETS = {
     "DanceTrack, YOLOX": Set("DanceTrack", "DanceTrack/val", "DanceTrack-yolox"),
     "KITTI, RRC": Set("KITTI", "KITTI/training", "KITTI-rrc"),  # two rows: cars and pedestrians
 }
+DOMAINS = {
+    name: Set(name, f"domains/{name}")
+    for name in (
+        "3D-ZeF", "Ants", "BEE24", "GMOT-40", "SoccerNet", "SportsMOT", "UAVDT", "Zebrafish-machine", "ZebrafishLarvae",
+    )
+}  # fmt: skip
 
 
 @cache

@@ -18,7 +18,7 @@ from pathlib import Path
 
 import numpy as np
 from scipy.stats import spearmanr
-from sets import SETS, Set, load
+from sets import DOMAINS, SETS, Set, load
 
 from mottrack.data.sequence import take_frames
 from mottrack.pipeline.estimate import make_references, measure_agreement, row_figures
@@ -33,18 +33,7 @@ from mottrack.scoring.matcher import Scorer
 from mottrack.scoring.retrieval import rank1
 from mottrack.scoring.statistics import rank_rows
 
-DOMAINS = (
-    "3D-ZeF",
-    "Ants",
-    "BEE24",
-    "GMOT-40",
-    "SoccerNet",
-    "SportsMOT",
-    "UAVDT",
-    "Zebrafish-machine",
-    "ZebrafishLarvae",
-)
-ALL_SETS = SETS | {name: Set(name, f"domains/{name}") for name in DOMAINS}
+ALL_SETS = SETS | DOMAINS
 WITH_PICTURES = {
     "MOT15, FRCNN": SETS["MOT15, FRCNN"],
     "MOT17-11, FRCNN": Set("MOT17", "MOT17/train", None, "MOT17-11-FRCNN"),
